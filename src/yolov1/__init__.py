@@ -1,0 +1,32 @@
+"""YOLOv1 object detection. Each public name is loaded on first use, so that detection never imports torch."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from yolov1.core.detections import Detections as Detections
+    from yolov1.core.errors import Yolov1Error as Yolov1Error
+    from yolov1.inference.detector import Detector as Detector
+
+# These libraries report usage over the network unless told otherwise before they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+_HOMES = {
+    "Detections": "core.detections",
+    "Detector": "inference.detector",
+    "Yolov1Error": "core.errors",
+    "load_dataset": "datasets.discovery",
+    "load_model": "nn.modelfile",
+    "train": "training.detection",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'yolov1' has no attribute {name!r}")
+    with import_module("yolov1.core.errors").optional_imports():
+        return getattr(import_module(f"yolov1.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""What every other part shares: specs, boxes, suppression, errors and safe files."""

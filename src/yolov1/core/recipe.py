@@ -1,0 +1,111 @@
+"""How a model is trained. The options of `yolov1 train` and `yolov1 pretrain` are these fields.
+
+A field that is None follows the preset, the dataset and the device; the run's recipe.json records what was chosen.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from yolov1.core.errors import require
+from yolov1.core.spec import MAX_SIZE, Input, Output
+
+Preset = Literal["small", "classic", "large", "paper", "fast", "vgg16"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """What detection and pretraining share."""
+
+    preset: Preset | None = None
+    """The network. Default: small for train, paper for pretrain."""
+    epochs: int | None = None
+    """Passes over the pictures. Default: by the dataset's size and the device."""
+    minutes: float | None = None
+    """Fit the whole run into this time instead."""
+    size: int | None = None
+    """The input's side in pixels. Raise it for small objects."""
+    teacher: str | None = None
+    """Learn from this model too: a yolov1 model for train, a timm model for pretrain."""
+    seed: int = 0
+    batch: int | None = None
+    """Pictures in one step, over all devices."""
+    chunk: int | None = None
+    """Pictures on a device at once; a larger batch accumulates its gradient. Lower it if memory runs out."""
+    rate: float | None = None
+    """The peak learning rate."""
+    optimiser: Literal["muon", "adamw", "sgd"] | None = None
+    """sgd brings the paper's schedule with it."""
+    weight_decay: float | None = None
+    clip: float = 10.0
+    """The largest gradient norm; 0 for no limit."""
+    augment: Literal["modern", "paper", "none"] | None = None
+    no_flip: bool = False
+    """Never mirror pictures: for text, arrows, left and right hands."""
+    batch_norm: bool | None = None
+    """Add batch norm to paper, fast or vgg16."""
+    input: Input | None = None
+    """unit: 0..1. signed: -1..1. centred: less ImageNet's mean. imagenet: also over its deviation."""
+    device: str = "auto"
+    """cpu, cuda or mps."""
+    precision: Literal["bfloat16", "float32"] | None = None
+    """Default: bfloat16 where the device has it."""
+    compile: bool | None = None
+    """Use torch.compile. Default: for long runs on CUDA."""
+
+    def __post_init__(self) -> None:
+        require(self.epochs is None or self.minutes is None, "give epochs or minutes, not both")
+        for name in ("epochs", "minutes", "batch", "chunk", "rate"):
+            value = getattr(self, name)
+            require(value is None or 0 < value < math.inf, f"{name} must be above 0")
+        require(self.size is None or 64 <= self.size <= MAX_SIZE, f"size must be from 64 to {MAX_SIZE}")
+        require(
+            self.seed >= 0 and self.clip >= 0 and (self.weight_decay or 0) >= 0,
+            "seed, clip and weight decay cannot be negative",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Schedule):
+    """A detector's training."""
+
+    init: str | None = None
+    """Start from this model or pretrained file. Default: the preset's shipped weights, if it has any."""
+    backbone: str | None = None
+    """Start from this timm model's published weights, which are downloaded, and a new head."""
+    freeze: int | None = None
+    """How many of the backbone's early stages stay fixed."""
+    early_size: float | None = None
+    """The input's side at the start, as a share of its final side."""
+    merge_val: bool = False
+    """Train on the validation split too, but for a small part that is held out."""
+    grid: int | None = None
+    """S, for paper, fast and vgg16. The other presets' grids follow the size."""
+    boxes: int | None = None
+    """B, the boxes in a cell."""
+    output: Output | None = None
+    """The last layer's activations; see docs/paper.md."""
+    loss: str | None = None
+    """modern, paper, or your own as file.py:name."""
+    centre_weight: float = 5.0
+    """The paper's loss: the weight of x and y."""
+    size_weight: float = 5.0
+    """The paper's loss: the weight of the roots of w and h."""
+    object_weight: float = 1.0
+    """The paper's loss: the weight of responsible boxes' confidence."""
+    no_object_weight: float = 0.5
+    """The paper's loss: the weight of all other boxes' confidence."""
+    class_weight: float = 1.0
+    """The paper's loss: the weight of the class probabilities."""
+    object_target: Literal["iou", "one"] = "iou"
+    """The paper's loss: what a responsible box's confidence should be."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(not (self.init and self.backbone), "give init or backbone, not both")
+        require(self.early_size is None or 0.25 <= self.early_size <= 1, "early size must be from 0.25 to 1")
+        require(all(0 <= weight < math.inf for weight in self.loss_weights), "loss weights cannot be negative")
+
+    @property
+    def loss_weights(self) -> tuple[float, float, float, float, float]:
+        return self.centre_weight, self.size_weight, self.object_weight, self.no_object_weight, self.class_weight

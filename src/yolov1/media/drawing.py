@@ -1,0 +1,80 @@
+"""Boxes and labels on a picture."""
+
+import colorsys
+import zlib
+from functools import lru_cache
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from yolov1.core.detections import Detections
+
+Colour = tuple[int, int, int]
+# Smooth fonts that a system may have. The bundled Unifont is plainer, but has every living script.
+_SYSTEM_FONTS = (
+    "DejaVuSans.ttf", "NotoSansCJK-Regular.ttc", "segoeui.ttf", "msyh.ttc", "malgun.ttf", "Arial Unicode.ttf",
+)  # fmt: skip
+_UNIFONT = Path(__file__).with_name("fonts") / "unifont.otf"
+
+
+def class_colour(name: str, classes: tuple[str, ...]) -> Colour:
+    """A bright colour that is steady for a model; neighbouring classes are a golden angle apart."""
+    number = classes.index(name) if name in classes else zlib.crc32(name.encode())
+    red, green, blue = colorsys.hls_to_rgb((0.47 + number * 0.381966) % 1, (0.56, 0.68, 0.47)[number % 3], 0.9)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def draw(image: Image.Image, found: Detections, scores: bool = True) -> Image.Image:
+    """A copy of an RGB image, at any scale, with the detections on it."""
+    canvas = image.copy()
+    pen = ImageDraw.Draw(canvas)
+    unit = (image.width * image.height) ** 0.5
+    line = max(1, round(unit / (200 if len(found) <= 12 else 330)))
+    text_size = max(11, round(unit / (32 if len(found) <= 12 else 56)))
+    boxes = (found.boxes * ([image.width / found.width, image.height / found.height] * 2)).round().astype(int).tolist()
+    colours = [class_colour(name, found.classes) for name in found.names]
+    for (left, top, right, bottom), colour in zip(boxes[::-1], colours[::-1], strict=True):
+        pen.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), outline=colour, width=line)
+
+    placed: list[tuple[int, int, int, int]] = []
+    for (left, top, _, bottom), colour, name, score in zip(boxes, colours, found.names, found.scores, strict=True):
+        parts = [_lettering(" ".join(name.split())[:40], text_size)]
+        parts += [_lettering(f"{score:.2f}", text_size)] if scores else []
+        margin = text_size // 4
+        width, height = sum(part.width + margin for part in parts) + margin, parts[0].height
+        x = max(0, min(left, image.width - width))
+        # Above the box, inside it or below it: the first place that covers no better label.
+        for y in (top - height, top, bottom - height, bottom):
+            free = not any(x < x2 and x1 < x + width and y < y2 and y1 < y + height for x1, y1, x2, y2 in placed)
+            if free and 0 <= y <= max(0, image.height - height):
+                placed.append((x, y, x + width, y + height))
+                pen.rectangle((x, y, x + width - 1, y + height - 1), fill=colour)
+                ink = "black" if 0.3 * colour[0] + 0.59 * colour[1] + 0.11 * colour[2] > 125 else "white"
+                for part in parts:
+                    canvas.paste(ink, (x + margin, y), part)
+                    x += part.width + margin
+                break
+    return canvas
+
+
+@lru_cache(1024)
+def _lettering(text: str, size: int) -> Image.Image:
+    """Text as a mask. Cached, as FreeType takes longer than all the rest of the drawing."""
+    font = _font_for(text, size)
+    mask = Image.new("L", (round(font.getlength(text)) + 1, round(1.3 * size)))
+    ImageDraw.Draw(mask).text((0, round(0.98 * size)), text, fill=255, font=font, anchor="ls")
+    return mask
+
+
+def _font_for(text: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    if text.isascii():
+        return ImageFont.load_default(size)
+    for name in _SYSTEM_FONTS:
+        try:
+            font = ImageFont.truetype(name, size)
+        except OSError:
+            continue
+        missing = bytes(font.getmask("\U0010ffff"))
+        if all(bytes(font.getmask(character)) != missing for character in set(text) - {" "}):
+            return font
+    return ImageFont.truetype(_UNIFONT, size)
