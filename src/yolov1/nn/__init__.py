@@ -1,0 +1,1 @@
+"""The networks, the grid and the losses, in torch."""

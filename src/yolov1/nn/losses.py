@@ -1,0 +1,84 @@
+"""The two losses. A loss is any callable from a prediction and its targets to named terms, which training sums."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
+
+from yolov1.nn.assign import Targets, assign_nearby
+from yolov1.nn.boxes import overlap
+from yolov1.nn.grid import Prediction, encode, split
+
+Loss = Callable[[Prediction, Targets], dict[str, Tensor]]
+
+
+@dataclass(frozen=True)
+class PaperLoss:
+    """Equation 3 of the paper: five sums of squared errors, summed over a picture and averaged over the batch."""
+
+    centre: float = 5.0
+    size: float = 5.0
+    object: float = 1.0
+    no_object: float = 0.5
+    classes: float = 1.0
+    object_target: Literal["iou", "one"] = "iou"
+
+    def __call__(self, prediction: Prediction, targets: Targets) -> dict[str, Tensor]:
+        return {name: cells.sum((1, 2)).mean() for name, cells in self.per_cell(prediction, targets).items()}
+
+    def per_cell(self, prediction: Prediction, targets: Targets) -> dict[str, Tensor]:
+        """The five weighted terms, each (N, S, S)."""
+        _, side, _, boxes = prediction.confidence.shape
+        truth = split(encode(targets, side, boxes, prediction.probabilities.shape[-1]), boxes)
+        has_object = truth.confidence[..., 0]  # the paper's 1_i^obj
+        responsible, iou = responsibility(prediction, truth)  # its 1_ij^obj
+        wanted = iou if self.object_target == "iou" else 1
+
+        centre = (prediction.offsets - truth.offsets).square().sum(-1)
+        size = (prediction.roots - truth.roots).square().sum(-1)
+        classes = (prediction.probabilities - truth.probabilities).square().sum(-1)
+        return {
+            "centre": self.centre * (responsible * centre).sum(-1),
+            "size": self.size * (responsible * size).sum(-1),
+            "object": self.object * (responsible * (prediction.confidence - wanted).square()).sum(-1),
+            "no_object": self.no_object * ((1 - responsible) * prediction.confidence.square()).sum(-1),
+            "class": self.classes * has_object * classes,
+        }
+
+
+@torch.no_grad()
+def responsibility(prediction: Prediction, truth: Prediction) -> tuple[Tensor, Tensor]:
+    """1 for the box that answers for a cell's object and 0 for all others, and every box's IoU; both (N, S, S, B).
+
+    The box with the highest IoU answers. If none overlaps the object, the nearest in x, y, w and h does. The first
+    wins a tie.
+    """
+    iou, _ = overlap(prediction.boxes, truth.boxes)
+    shift = (prediction.offsets - truth.offsets) / iou.shape[1]
+    distance = shift.square().sum(-1) + (prediction.roots.square() - truth.roots.square()).square().sum(-1)
+    best = torch.where(iou > 0, iou, -distance).argmax(-1)
+    return one_hot(best, iou.shape[-1]) * truth.confidence, iou
+
+
+def modern_loss(prediction: Prediction, targets: Targets) -> dict[str, Tensor]:
+    """GIoU on boxes, cross-entropy on classes and a quality-focal loss on confidence, per answering cell.
+
+    It reads the grid as logits, so it needs the `modern` output. All the boxes of an answering cell learn its object.
+    """
+    _, side, _, boxes = prediction.confidence.shape
+    cells = assign_nearby(targets, side)
+    answers = cells.mask.float()
+    count = answers.sum().clamp(min=1)
+
+    iou, giou = overlap(prediction.boxes, cells.boxes[..., None, :])
+    wanted = iou.detach() * answers[..., None]
+    surprise = binary_cross_entropy_with_logits(prediction.confidence_logits, wanted, reduction="none")
+    likelihood = prediction.class_logits.log_softmax(-1).gather(-1, cells.labels[..., None])[..., 0]
+    return {
+        "box": 3 * ((1 - giou) * answers[..., None]).sum() / (count * boxes),
+        "confidence": 3 * ((prediction.confidence - wanted).square() * surprise).sum() / (count * boxes),
+        "class": -(likelihood * answers).sum() / count,
+    }

@@ -1,0 +1,66 @@
+"""Model files: safetensors with the spec as one JSON entry. Nothing is unpickled."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from yolov1.core.errors import FileError, OptionError
+from yolov1.core.files import AnyPath, replacing
+from yolov1.core.locate import model_file
+from yolov1.core.spec import METADATA_KEY, ModelSpec
+from yolov1.nn.model import Model
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
+    """Write a safetensors file in one step."""
+    with replacing(path) as temporary:
+        try:
+            save_file({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, temporary, metadata)
+        except SafetensorError as error:
+            raise OSError(str(error)) from None
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    try:
+        with safe_open(path, "pt") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    except (SafetensorError, OSError) as error:
+        raise FileError(path, f"is damaged or not a safetensors file: {error}") from None
+
+
+def read_weights(source: AnyPath) -> tuple[ModelSpec, dict[str, Tensor], Path]:
+    """The spec and float32 tensors of a shipped model, a run's folder or a file, and the file that held them."""
+    path = model_file(source, ".safetensors")
+    tensors, metadata = read_tensors(path)
+    spec = ModelSpec.from_json(metadata.get(METADATA_KEY), path)
+    tensors = {name: t.float() if t.is_floating_point() else t for name, t in tensors.items()}
+    if not all(t.sum().isfinite() for t in tensors.values()):
+        raise FileError(path, "is damaged: some weights are not finite numbers")
+    return spec, tensors, path
+
+
+def save_weights(path: Path, spec: ModelSpec, tensors: Mapping[str, Tensor]) -> None:
+    write_tensors(path, tensors, {METADATA_KEY: spec.to_json()})
+
+
+def save_model(model: Model, path: AnyPath) -> None:
+    save_weights(Path(path), model.spec, model.network.state_dict())
+
+
+def load_model(source: AnyPath = "small") -> Model:
+    """A shipped model by name, a run's folder or a .safetensors file, ready to detect."""
+    spec, tensors, path = read_weights(source)
+    if spec.task == "pretrain":
+        raise FileError(path, "holds pretrained layers, not a detector; give it to `yolov1 train --init`")
+    try:
+        with torch.device("meta") if spec.plain else nullcontext():  # spares drawing up to 1 GB of random weights
+            model = Model(spec)
+        model.network.load_state_dict(tensors, assign=True)
+    except (RuntimeError, OptionError) as error:
+        raise FileError(path, f"is damaged: its tensors do not fit its spec ({str(error)[:200]})") from None
+    return model.eval()
