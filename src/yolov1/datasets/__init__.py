@@ -1,0 +1,1 @@
+"""Labelled pictures in the VOC, YOLO, COCO and Darknet layouts."""

@@ -1,0 +1,142 @@
+"""Turns what the layouts' readers find into a Dataset. Every check on a picture or a box is made here, once."""
+
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from yolov1.core.boxes import area
+from yolov1.core.errors import FileError
+from yolov1.core.spec import MAX_CLASSES
+from yolov1.datasets.dataset import SPLITS, Dataset, Sample
+from yolov1.media.pictures import Header, read_header
+
+
+class Row(NamedTuple):
+    """A box as its file gives it. `place` is its line, or else the words that point to it."""
+
+    name: str
+    box: Sequence[float]
+    place: int | str
+    difficult: bool = False
+    crowd: bool = False
+    area: float | None = None
+
+
+def clean_name(name: object) -> str:
+    """A class name without stray spaces, and with accents composed as most systems type them."""
+    return unicodedata.normalize("NFC", str(name).strip())
+
+
+class Builder:
+    def __init__(self, layout: str) -> None:
+        self.dataset = Dataset((), {}, layout)
+        self._numbers: dict[str, int] = {}
+        self._seen: set[tuple[str, str]] = set()
+
+    def declare(self, names: Iterable[str]) -> None:
+        """Number the classes in this order. Classes that are never declared come out sorted."""
+        for name in names:
+            self._number(name)
+        self.dataset.names = tuple(self._numbers)
+
+    def report(self, file: Path, cause: str, place: int | str | None = None) -> None:
+        problem = FileError(file, f"{place}: {cause}") if isinstance(place, str) else FileError(file, cause, place)
+        self.dataset.problems.append(problem)
+
+    def add(
+        self,
+        picture: Path,
+        split: str,
+        labels: Path | None,
+        rows: Sequence[Row],
+        *,
+        fractions: bool = False,
+        stated_size: tuple[float, float] | None = None,
+        picture_id: int | str | None = None,
+    ) -> None:
+        """Add a picture, whose rows come from the file `labels`, in pixels unless in `fractions` of the picture."""
+        if (split, str(picture)) in self._seen:
+            return
+        self._seen.add((split, str(picture)))
+        try:
+            header = read_header(picture)
+        except FileError as error:
+            self.dataset.problems.append(error)
+            return
+        labels, size = labels or picture, [header.width, header.height] * 2
+        written = np.array([row.box for row in rows], float).reshape(-1, 4) * (size if fractions else 1)
+        if _drawn_on_stored_pixels(header, stated_size, written):
+            self.report(labels, f"{picture.name} was labelled without its EXIF rotation; its boxes are turned upright")
+            written = _upright(written, header)
+        boxes = written.clip(0, size)
+
+        kept = []
+        for index, (row, given, box) in enumerate(zip(rows, written.tolist(), boxes.tolist(), strict=True)):
+            if not math.isfinite(sum(given)):
+                self.report(labels, "a coordinate is not a finite number; the box is left out", row.place)
+            elif given[2] <= given[0] or given[3] <= given[1]:
+                self.report(labels, "the box has no area, and is left out", row.place)
+            elif box[2] <= box[0] or box[3] <= box[1]:
+                self.report(labels, "the box lies outside the picture, and is left out", row.place)
+            else:
+                kept.append(index)
+                # VOC's pixels count from 1, but many tools write 0: one pixel is no fault there.
+                if given != box and max(abs(a - b) for a, b in zip(given, box, strict=True)) > (
+                    0.25 if fractions else 1
+                ):
+                    self.report(labels, "the box reaches past the picture, and is clipped to it", row.place)
+        rows, boxes = [rows[index] for index in kept], boxes[kept]
+        sample = Sample(
+            picture,
+            header.width,
+            header.height,
+            boxes,
+            labels=np.array([self._number(row.name) for row in rows], int),
+            difficult=np.array([row.difficult or row.crowd for row in rows], bool),
+            crowd=np.array([row.crowd for row in rows], bool),
+            areas=np.array([row.area or own for row, own in zip(rows, area(boxes).tolist(), strict=True)]),
+            id=picture_id,
+        )
+        self.dataset.splits.setdefault(split, []).append(sample)
+
+    def finish(self, source: Path) -> Dataset:
+        dataset, declared = self.dataset, self.dataset.names
+        splits = dataset.splits = {split: dataset.splits[split] for split in SPLITS if split in dataset.splits}
+        if not any(len(sample.boxes) for samples in splits.values() for sample in samples):
+            first = (
+                f"; the first of {len(dataset.problems)} problems is {dataset.problems[0]}" if dataset.problems else ""
+            )
+            raise FileError(source, f"has no usable labels{first}")
+        if len(self._numbers) > MAX_CLASSES:
+            raise FileError(source, f"has more than the limit of {MAX_CLASSES} classes")
+        if "val" in splits and {s.path for s in splits["val"]} == {s.path for s in splits.get("train", [])}:
+            del splits["val"]  # a way of saying that there is no validation split
+        dataset.names = tuple(self._numbers)
+        return (
+            dataset
+            if declared
+            else dataset.renamed(sorted(dataset.names, key=lambda n: n.zfill(9) if n.isdigit() else n))
+        )
+
+    def _number(self, name: str) -> int:
+        return self._numbers.setdefault(name, len(self._numbers))
+
+
+def _drawn_on_stored_pixels(header: Header, stated_size: tuple[float, float] | None, boxes: np.ndarray) -> bool:
+    """Whether the labelling tool ignored a quarter turn: it states the sideways size, and its boxes fit that."""
+    stored = (header.height, header.width)
+    sideways = header.orientation >= 5 and header.width != header.height and stated_size == stored
+    return sideways and bool((boxes[:, 2:] <= np.add(stored, 1)).all())
+
+
+def _upright(boxes: np.ndarray, header: Header) -> np.ndarray:
+    top, left, bottom, right = boxes.T
+    if header.orientation in (6, 7):
+        left, right = header.width - right, header.width - left
+    if header.orientation in (7, 8):
+        top, bottom = header.height - bottom, header.height - top
+    return np.stack([left, top, right, bottom], 1)

@@ -1,0 +1,100 @@
+"""What is wrong with a dataset beyond its single labels, and how well it suits each grid."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from yolov1.core.errors import FileError
+from yolov1.core.parallel import chunks, ordered_map, usable_cores
+from yolov1.core.presets import PRESETS
+from yolov1.datasets.dataset import Dataset, Sample
+from yolov1.media.pictures import read_picture
+
+
+def duplicates(splits: dict[str, list[Sample]]) -> list[list[tuple[str, Sample]]]:
+    """Groups of byte-identical pictures that are in more than one split."""
+    groups = [[(split, sample) for split, samples in splits.items() for sample in samples]]
+    for key in (_size, _digest):  # only files of equal size are read
+        finer = defaultdict(list)
+        for split, sample in (member for group in groups for member in group):
+            finer[key(sample)].append((split, sample))
+        groups = [group for group in finer.values() if len({split for split, _ in group}) > 1]
+    return groups
+
+
+def _size(sample: Sample) -> object:
+    return sample.path.stat().st_size, sample.width, sample.height
+
+
+def _digest(sample: Sample) -> object:
+    return hashlib.sha256(sample.path.read_bytes()).digest()
+
+
+def drop_undecodable(samples: Sequence[Sample], problems: list[FileError]) -> list[Sample]:
+    """The samples whose pictures decode to their end. The errors of the others are added to `problems`."""
+
+    def errors(batch: list[Sample]) -> list[FileError | None]:
+        found: list[FileError | None] = []
+        for sample in batch:
+            try:
+                read_picture(sample.path, at_least=1)
+                found.append(None)
+            except FileError as error:
+                found.append(error)
+        return found
+
+    outcomes = [error for batch in ordered_map(errors, chunks(samples, 32), usable_cores()) for error in batch]
+    problems += filter(None, outcomes)
+    return [sample for sample, error in zip(samples, outcomes, strict=True) if error is None]
+
+
+def centres_per_cell(samples: Iterable[Sample], side: int) -> np.ndarray:
+    """For every cell of every picture that holds an object's centre, how many it holds."""
+    samples = list(samples)
+    boxes = np.concatenate([sample.boxes / ([sample.width, sample.height] * 2) for sample in samples])
+    pictures = np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples])
+    column, row = ((boxes[:, :2] + boxes[:, 2:]) / 2 * side).astype(int).clip(0, side - 1).T
+    return np.unique((pictures * side + row) * side + column, return_counts=True)[1]
+
+
+def check(dataset: Dataset) -> dict[str, Any]:
+    """What `yolov1 check --json` prints. Pictures that do not decode are removed from the dataset."""
+    decoded = {split: drop_undecodable(samples, dataset.problems) for split, samples in dataset.splits.items()}
+    dataset.splits = {split: samples for split, samples in decoded.items() if samples}
+    if not dataset.splits:
+        raise dataset.problems[-1]
+    for (first_split, first), *others in duplicates(dataset.splits):
+        for split, sample in others:
+            cause = f"this {split} picture is the same as {first.path} in {first_split}"
+            dataset.problems.append(FileError(sample.path, cause))
+    everything = [sample for samples in dataset.splits.values() for sample in samples]
+    crowding = {side: centres_per_cell(everything, side) for side in {spec.grid for spec in PRESETS.values()}}
+    lost = {side: 1 - len(counts) / counts.sum() if len(counts) else 0.0 for side, counts in crowding.items()}
+    return {
+        "layout": dataset.layout,
+        "classes": list(dataset.names),
+        "splits": {split: _counts(samples, dataset.names) for split, samples in dataset.splits.items()},
+        "lost_to_grid": {name: {"grid": spec.grid, "share": float(lost[spec.grid])} for name, spec in PRESETS.items()},
+        "problems": [
+            {
+                "file": problem.file,
+                "line": problem.line,
+                "message": f"line {problem.line}: " * bool(problem.line) + problem.cause,
+            }
+            for problem in dataset.problems
+        ],
+    }
+
+
+def _counts(samples: list[Sample], names: tuple[str, ...]) -> dict[str, Any]:
+    labels = np.concatenate([sample.labels for sample in samples])
+    return {
+        "pictures": len(samples),
+        "boxes": len(labels),
+        "difficult": sum(int(sample.difficult.sum()) for sample in samples),
+        "backgrounds": sum(not len(sample.labels) for sample in samples),
+        "classes": dict(zip(names, np.bincount(labels, minlength=len(names)).tolist(), strict=True)),
+    }

@@ -1,0 +1,102 @@
+"""What folder and file names mean in a dataset: splits, moved paths, and which label file is whose."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from yolov1.datasets.builder import Builder
+from yolov1.media.pictures import SUFFIXES
+
+PICTURE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
+LABEL_FOLDERS = ("labels", "Labels", "annotations", "Annotations")
+_SPLIT_WORDS = {"test": "test|testing", "val": "val|valid|validation|dev", "train": "train|training|trainval"}
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `valid`, `train2017`, `test_set` or `instances_val` stands for."""
+    words = re.findall(r"[a-z]+", name.lower())
+    return next(
+        (split for split, pattern in _SPLIT_WORDS.items() if any(re.fullmatch(f"({pattern})(set)?", w) for w in words)),
+        None,
+    )
+
+
+def split_of(folder: Path, root: Path) -> str:
+    """The split of the pictures in a folder, from the innermost name below the root that tells; train if none does."""
+    names = list(folder.relative_to(root).parts) if folder.is_relative_to(root) else []
+    root = root.resolve()
+    root = root.parent if root.name.lower() in PICTURE_FOLDERS else root
+    if (root.parent / "train").is_dir():  # the root is itself one split of a dataset
+        names.insert(0, root.name)
+    return next(filter(None, map(split_named, reversed(names))), "train")
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def relocate(written: str, bases: Sequence[Path]) -> Path | None:
+    """Find a path that was written on another computer or for another working folder.
+
+    The longest ending of it that exists below one of the bases wins; `../train/images` is looked for beside its
+    data.yaml before it is looked for above it.
+    """
+    path = Path(written.strip().strip("\"'").replace("\\", "/"))
+    parts = [part for part in path.parts if part not in ("..", path.anchor)]
+    shortest = 2 if len(parts) > 1 and parts[-1].lower() in PICTURE_FOLDERS else 1  # `images` alone names no split
+    endings = [Path(*parts[start:]) for start in range(max(1, len(parts) - shortest + 1))]
+    forms = [path, *endings] if path.is_absolute() else [endings[0], path, *endings[1:]]
+    return next((base / form for form in forms for base in bases if os.path.exists(base / form)), None)  # noqa: PTH110
+
+
+class LabelFinder:
+    """Finds the label file that has a picture's stem: beside it, or in the matching `labels` or `annotations` folder."""
+
+    def __init__(self, suffix: str) -> None:
+        self._suffix = suffix
+        self._folders: dict[Path, dict[str, Path]] = {}
+
+    def __call__(self, picture: Path) -> Path | None:
+        folder = picture.parent
+        if folder not in self._folders:
+            places = [place for place in dict.fromkeys(_label_folders(folder)) if place.is_dir()]
+            files = (file for place in reversed(places) for file in place.iterdir())
+            self._folders[folder] = {file.stem: file for file in files if file.suffix.lower() == self._suffix}
+        return self._folders[folder].get(picture.stem)
+
+
+def _label_folders(folder: Path) -> Iterator[Path]:
+    parts = folder.parts
+    for index in reversed(range(len(parts))):
+        if parts[index].lower() in PICTURE_FOLDERS:
+            yield from (Path(*parts[:index], name, *parts[index + 1 :]) for name in LABEL_FOLDERS)
+    yield folder
+    yield from (folder / name for name in LABEL_FOLDERS)
+
+
+def pair_up(pictures: Sequence[Path], labels: Iterable[Path], suffix: str, builder: Builder) -> dict[Path, Path | None]:
+    """Each picture's label file, where no list says which pictures belong to the dataset.
+
+    A picture with none is background, unless its whole folder has none and is no `images` folder.
+    """
+    labels, find = list(labels), LabelFinder(suffix)
+    picture_stems, label_stems = (Counter(path.stem for path in paths) for paths in (pictures, labels))
+    unique = {label.stem: label for label in labels if label_stems[label.stem] == picture_stems[label.stem] == 1}
+    pairs = {picture: find(picture) or unique.get(picture.stem) for picture in pictures}
+
+    owners: dict[Path, Path] = {}
+    for picture, label in list(pairs.items()):
+        if label and owners.setdefault(label, picture) != picture:
+            builder.report(picture, f"shares {label.name} with {owners[label].name}, and is left out")
+            del pairs[picture]
+    for label in labels:
+        if label not in owners:
+            builder.report(label, "has no picture of the same name")
+    labelled = {picture.parent for picture in owners.values()}
+    unlabelled = Counter(picture.parent for picture in pairs if picture.parent not in labelled)
+    strays = {folder for folder in unlabelled if not any(part.lower() in PICTURE_FOLDERS for part in folder.parts[-2:])}
+    for folder in sorted(strays):
+        builder.report(folder, f"none of its {unlabelled[folder]} pictures has a label file, so they are left out")
+    return {picture: label for picture, label in pairs.items() if picture.parent not in strays}
