@@ -64,6 +64,10 @@ class Schedule:
             "seed, clip and weight decay cannot be negative",
         )
 
+    @property
+    def length(self) -> str:
+        return f"{self.minutes:g} minutes" if self.minutes else f"{self.epochs} epochs"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Schedule):

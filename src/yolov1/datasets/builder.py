@@ -37,11 +37,15 @@ class Builder:
         self._numbers: dict[str, int] = {}
         self._seen: set[tuple[str, str]] = set()
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._numbers)
+
     def declare(self, names: Iterable[str]) -> None:
         """Number the classes in this order. Classes that are never declared come out sorted."""
         for name in names:
             self._number(name)
-        self.dataset.names = tuple(self._numbers)
+        self.dataset.names = self.names
 
     def report(self, file: Path, cause: str, place: int | str | None = None) -> None:
         problem = FileError(file, f"{place}: {cause}") if isinstance(place, str) else FileError(file, cause, place)
@@ -115,7 +119,7 @@ class Builder:
             raise FileError(source, f"has more than the limit of {MAX_CLASSES} classes")
         if "val" in splits and {s.path for s in splits["val"]} == {s.path for s in splits.get("train", [])}:
             del splits["val"]  # a way of saying that there is no validation split
-        dataset.names = tuple(self._numbers)
+        dataset.names = self.names
         return (
             dataset
             if declared

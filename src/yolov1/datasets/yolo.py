@@ -64,7 +64,7 @@ def _yaml_names(path: Path, config: dict[str, Any]) -> list[str] | None:
             raise FileError(path, f"`names` must be numbered from 0 to {len(names) - 1}")
         names = [names[str(number)] for number in range(len(names))]
     if not names:
-        return _names_near(path.parent, [])
+        return names_near(path.parent, [])
     if not isinstance(names, list) or len(names) > MAX_CLASSES or max(map(len, _texts(path, "names", names))) > 1000:
         raise FileError(path, f"`names` must be a list of at most {MAX_CLASSES} class names")
     return [clean_name(name) for name in names]
@@ -94,7 +94,7 @@ def read_folders(root: Path, files: Sequence[Path], builder: Builder) -> None:
     pictures = [file for file in files if is_picture(file)]
     stems = {picture.stem for picture in pictures}
     texts = [file for file in files if file.suffix.lower() == ".txt" and file.name.lower() not in NAME_FILES]
-    names = _names_near(root, files)
+    names = names_near(root, files)
     builder.declare(names or [])
     lists = [file for file in texts if file.parent == root and file.stem not in stems and split_named(file.stem)]
     listed = {
@@ -110,7 +110,7 @@ def read_folders(root: Path, files: Sequence[Path], builder: Builder) -> None:
         _add(picture, (listed and listed.get(picture.resolve())) or splits[picture.parent], label, names, builder)
 
 
-def _names_near(root: Path, files: Sequence[Path]) -> list[str] | None:
+def names_near(root: Path, files: Sequence[Path]) -> list[str] | None:
     """The class list in the dataset or, when the root is one split of it, just above."""
     above = [folder / name for folder in (root, *root.resolve().parents[:1]) for name in (*NAME_FILES, "data.yaml")]
     inside = sorted(

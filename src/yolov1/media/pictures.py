@@ -18,10 +18,26 @@ from yolov1.core.files import AnyPath
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
 
-Source = AnyPath | bytes | Image.Image | np.ndarray
-SINGLE = (str, os.PathLike, bytes, Image.Image, np.ndarray)
 SUFFIXES = frozenset(
-    [".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic", ".heif", ".ppm", ".pgm", ".jp2"]
+    [
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".mpo",
+        ".png",
+        ".webp",
+        ".bmp",
+        ".gif",
+        ".tif",
+        ".tiff",
+        ".avif",
+        ".heic",
+        ".heif",
+        ".ppm",
+        ".pgm",
+        ".jp2",
+    ]
 )
 MAX_PIXELS = 256_000_000
 _FORMATS = ["JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000"]
@@ -48,16 +64,32 @@ class Header(NamedTuple):
     orientation: int = 1
 
 
-class Picture(NamedTuple):
-    """An RGB image, which may have been decoded at a fraction of the picture's `width` and `height`."""
+class Picture:
+    """An upright RGB image, which may have been decoded at a fraction of the picture's `width` and `height`."""
 
-    image: Image.Image
-    width: int
-    height: int
+    name = "<Picture>"
+    frame: int | None = None
+    time: float | None = None
+
+    def __init__(self, image: Image.Image, width: int, height: int) -> None:
+        self._image, self.width, self.height = image, width, height
+
+    @property
+    def image(self) -> Image.Image:
+        return self._image
+
+    def stretched(self, size: int) -> np.ndarray:
+        return stretch(self.image, size)
+
+
+Source = AnyPath | bytes | Image.Image | np.ndarray | Picture
+SINGLE = (str, os.PathLike, bytes, Image.Image, np.ndarray, Picture)
 
 
 def name_of(source: Source) -> str:
     """What results and errors call a source."""
+    if isinstance(source, Picture):
+        return source.name
     return os.fspath(source) if isinstance(source, str | os.PathLike) else f"<{type(source).__name__}>"
 
 
@@ -69,13 +101,20 @@ def read_header(path: Path) -> Header:
 
 def read_picture(source: Source, at_least: int | None = None) -> Picture:
     """Decode a picture (the first frame, if it has several). A large JPEG is decoded only to `at_least` a side."""
+    if isinstance(source, Picture):
+        return source
     with _opened(source) as image:
         width, height, orientation = _header(image)
         if at_least and image is not source:
             image.draft(None, (at_least, at_least))
         image.load()
         rgb = _to_rgb(image)
-        return Picture(rgb.transpose(_TURNS[orientation]) if orientation in _TURNS else rgb, width, height)
+        return Picture(turned(rgb, orientation), width, height)
+
+
+def turned(image: Image.Image, orientation: int) -> Image.Image:
+    """An image made upright, given its EXIF orientation."""
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
 def stretch(image: Image.Image, size: int) -> np.ndarray:

@@ -10,7 +10,9 @@ from yolov1.core.errors import FileError
 from yolov1.core.files import RESULTS_MARK, read_lines, walk
 from yolov1.media.pictures import SUFFIXES, Source
 
-VIDEO_SUFFIXES = frozenset([".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv", ".3gp", ".ogv"])
+VIDEO_SUFFIXES = frozenset(
+    [".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv", ".3gp", ".ogv"]
+)
 
 
 def is_live(source: object) -> bool:
@@ -22,6 +24,12 @@ def is_video(source: object) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
     return is_live(source) or os.path.splitext(source)[1].lower() in VIDEO_SUFFIXES  # noqa: PTH122
+
+
+def redacted(address: str) -> str:
+    """A stream's address without its user, its password, or the value of any parameter that may be a secret."""
+    address = re.sub(r"(?i)((?:pass|pwd|token|key|secret|auth|sig|credential)[\w-]*=)[^&;]*", r"\1***", address)
+    return re.sub(r"(?s)://.*@", "://***@", address)
 
 
 def expand(sources: Iterable[Source]) -> Iterator[Source | FileError]:

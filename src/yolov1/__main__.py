@@ -1,0 +1,5 @@
+"""`python -m yolov1`, which is also how torchrun starts it."""
+
+from yolov1.cli.main import main
+
+main()

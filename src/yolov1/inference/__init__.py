@@ -1,0 +1,1 @@
+"""Running a model: engines, the Detector and result files."""

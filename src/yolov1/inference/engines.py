@@ -1,0 +1,103 @@
+"""The engines that need no torch: ONNX Runtime and OpenVINO."""
+
+import threading
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from yolov1.core.detections import Outputs
+from yolov1.core.errors import FileError
+from yolov1.core.spec import METADATA_KEY, ModelSpec
+
+
+class Engine(Protocol):
+    """Maps (N, size, size, 3) uint8 RGB to the grid, boxes and scores. Threads may share one."""
+
+    spec: ModelSpec
+    name: str
+    batch: int
+    """The number of pictures that it likes to take at once."""
+
+    def run(self, pictures: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
+        """`shared` says that other threads are running pictures too, so this one should keep to one core."""
+
+
+def _damaged(path: Path, error: Exception) -> FileError:
+    return FileError(path, f"is damaged or not a model file ({str(error).strip().splitlines()[-1][-160:]})")
+
+
+class OnnxEngine:
+    name = "ONNX Runtime"
+    batch = 1
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self._path, self._threads = path, threads
+        self._sessions: dict[int, Any] = {}
+        self._lock = threading.Lock()
+        self.spec = ModelSpec.from_json(
+            self._session(threads).get_modelmeta().custom_metadata_map.get(METADATA_KEY), path
+        )
+
+    def _session(self, threads: int) -> Any:
+        import onnxruntime
+
+        with self._lock:
+            if threads not in self._sessions:
+                options = onnxruntime.SessionOptions()
+                options.intra_op_num_threads, options.log_severity_level = threads, 4
+                options.add_session_config_entry("session.force_spinning_stop", "1")  # frees the cores between runs
+                try:
+                    self._sessions[threads] = onnxruntime.InferenceSession(
+                        self._path, options, ["CPUExecutionProvider"]
+                    )
+                except Exception as error:  # its errors share no base class
+                    raise _damaged(self._path, error) from None
+            return self._sessions[threads]
+
+    def run(self, pictures: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
+        return Outputs(*self._session(1 if shared else self._threads).run(Outputs._fields, {"pictures": pictures}))
+
+
+class OpenVinoEngine:
+    """Computes in bfloat16 on processors that have it, unless `exact`."""
+
+    name = "OpenVINO"
+    batch = 1
+
+    def __init__(self, path: Path, threads: int, exact: bool = False) -> None:
+        import openvino
+
+        self._core, self._threads, self._exact = openvino.Core(), threads, exact
+        self._compiled: dict[bool, Any] = {}
+        self._lock, self._local = threading.Lock(), threading.local()
+        try:
+            self._model = self._core.read_model(path)
+        except RuntimeError as error:
+            raise _damaged(path, error) from None
+        key = ["framework", METADATA_KEY]
+        self.spec = ModelSpec.from_json(
+            self._model.get_rt_info(key).astype(str) if self._model.has_rt_info(key) else None, path
+        )
+        self._model.reshape([1, self.spec.size, self.spec.size, 3])
+
+    def _request(self, shared: bool) -> Any:
+        """This thread's own request."""
+        with self._lock:
+            if shared not in self._compiled:
+                settings = {
+                    "INFERENCE_NUM_THREADS": self._threads,
+                    "NUM_STREAMS": str(self._threads if shared else 1),
+                    "ENABLE_CPU_PINNING": False,
+                    "EXECUTION_MODE_HINT": "ACCURACY" if self._exact else "PERFORMANCE",
+                }
+                self._compiled[shared] = self._core.compile_model(self._model, "CPU", settings)
+        requests = vars(self._local).setdefault("requests", {})
+        if shared not in requests:
+            requests[shared] = self._compiled[shared].create_infer_request()
+        return requests[shared]
+
+    def run(self, pictures: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
+        request = self._request(shared)
+        results = [request.infer([picture[None]], share_inputs=True) for picture in pictures]
+        return Outputs(*(np.concatenate([result[name] for result in results]) for name in Outputs._fields))

@@ -1,0 +1,74 @@
+"""Detections as the rows and text of other tools' formats."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+from typing import Any
+from xml.etree import ElementTree
+
+from yolov1.core.boxes import to_centre_size, to_corner_size
+from yolov1.core.detections import Detections
+
+CSV_HEADER = ("source", "frame", "time", "label", "score", "x1", "y1", "x2", "y2")
+
+
+def csv_rows(found: Detections) -> Iterator[list[object]]:
+    line = found.to_dict()
+    for one in line["detections"]:
+        yield [
+            _inert(found.source),
+            line.get("frame"),
+            line.get("time"),
+            _inert(one["label"]),
+            one["score"],
+            *one["box"],
+        ]
+
+
+def _inert(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text
+
+
+def coco_results(
+    found: Detections, image_id: int | str, category_ids: Mapping[str, int | str]
+) -> Iterator[dict[str, Any]]:
+    """COCO's result objects, with both names added. Classes that have no id are left out."""
+    boxes = to_corner_size(found.boxes.astype(float)).round(2).tolist()
+    for name, box, score in zip(found.names, boxes, found.scores.tolist(), strict=True):
+        if name in category_ids:
+            ids = {"image_id": image_id, "category_id": category_ids[name]}
+            yield ids | {"bbox": box, "score": round(score, 5), "file_name": found.source, "category_name": name}
+
+
+def yolo_text(found: Detections) -> str:
+    boxes = to_centre_size(found.boxes / ([found.width, found.height] * 2))
+    return "".join(
+        f"{label} {x:.6f} {y:.6f} {w:.6f} {h:.6f}\n" for label, (x, y, w, h) in zip(found.labels, boxes, strict=True)
+    )
+
+
+def voc_xml(found: Detections) -> str:
+    """VOC's annotation, in its whole pixels counted from 1, with each object's score added."""
+
+    def add(parent: ElementTree.Element, **children: object) -> ElementTree.Element:
+        for tag, value in children.items():
+            ElementTree.SubElement(parent, tag).text = re.sub(
+                "[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]", "?", str(value)
+            )
+        return parent
+
+    root = add(ElementTree.Element("annotation"), filename=PurePath(found.source).name)
+    add(ElementTree.SubElement(root, "size"), width=found.width, height=found.height, depth=3)
+    for name, score, box in zip(found.names, found.scores, found.boxes.round().astype(int).tolist(), strict=True):
+        element = add(ElementTree.SubElement(root, "object"), name=name, difficult=0, score=f"{score:.5f}")
+        left, top, right, bottom = box
+        add(
+            ElementTree.SubElement(element, "bndbox"),
+            xmin=left + 1,
+            ymin=top + 1,
+            xmax=max(right, left + 1),
+            ymax=max(bottom, top + 1),
+        )
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "unicode") + "\n"
