@@ -18,8 +18,11 @@ _HOMES = {
     "Detections": "core.detections",
     "Detector": "inference.detector",
     "Yolov1Error": "core.errors",
+    "explain": "explanation",
+    "export_model": "export.exporter",
     "load_dataset": "datasets.discovery",
     "load_model": "nn.modelfile",
+    "pretrain": "training.pretraining",
     "train": "training.detection",
 }
 __all__ = sorted(_HOMES)

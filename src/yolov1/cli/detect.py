@@ -150,9 +150,8 @@ class _Tally:
     def finish(self, seconds: float, engine: str, folder: Path | None) -> None:
         say = note if self.json else print
         if self.pictures > 1:
-            say(
-                f"{counted(self.pictures, self.noun)} in {seconds:.1f} s ({self.pictures / seconds:.0f} a second, {engine}): {_listed(self.objects) or 'nothing found'}"
-            )
+            pace = f"{seconds:.1f} s ({self.pictures / seconds:.0f} a second, {engine})"
+            say(f"{counted(self.pictures, self.noun)} in {pace}: {_listed(self.objects) or 'nothing found'}")
         if self.failures and self.pictures:
             note(f"{counted(self.failures, 'source')} could not be read.")
         if folder and self.pictures:

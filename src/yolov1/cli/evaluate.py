@@ -37,7 +37,7 @@ def command(
     detections
         Score this file instead: JSON Lines from detect, or COCO results.
     split
-        train, val or test. Default: the last of these that the dataset has.
+        train, val, test or trainval. Default: test, or else val, or else train.
     iou
         The overlap that VOC's scores require.
     out
@@ -46,7 +46,6 @@ def command(
         Print the scores as JSON, a line for each model.
     """
     from yolov1.datasets.discovery import load_dataset
-    from yolov1.datasets.paths import split_named
     from yolov1.evaluation.matching import class_numbers, match
     from yolov1.evaluation.summary import summarise
 
@@ -54,8 +53,7 @@ def command(
     contenders: list[str | Path] = [*(model or []), *(detections or [])] or ["small"]
     require(len(contenders) <= 2, "give at most two models or files of detections")
     dataset = load_dataset(data)
-    name = split_named(split) or split if split else list(dataset.splits)[-1]
-    require(name in dataset.splits, f"{data} has no {split} split; it has {', '.join(dataset.splits)}")
+    name = _choose_split(data, dataset, split)
     for warning in first_few(dataset.problems):
         note(warning)
     if name == "train" and not split:
@@ -90,6 +88,17 @@ def command(
             write_text(folder / f"scores{'-2' * position}.json", jsonlib.dumps(summary, indent=2))
         write_text(folder / "report.html", evaluation_page(data.resolve().name, scored))
         note(f"Saved {folder / 'report.html'}")
+
+
+def _choose_split(data: Path, dataset: "Dataset", asked: str | None) -> str:
+    from yolov1.datasets.paths import split_named
+
+    if asked == "trainval":
+        dataset.splits["trainval"] = dataset.splits.get("train", []) + dataset.splits.get("val", [])
+    labelled = [name for name, samples in dataset.splits.items() if any(len(sample.boxes) for sample in samples)]
+    name = labelled[-1] if asked is None else asked if asked in labelled else split_named(asked) or asked
+    require(name in labelled, f"{data} has no labelled {asked} split; it has {', '.join(labelled)}")
+    return name
 
 
 def _from_model(model: str, dataset: "Dataset", split: str, options: DetectorOptions) -> list["Detections"]:
@@ -133,7 +142,11 @@ def _print(summary: dict[str, Any]) -> None:
     at, classes = f"IoU {summary['iou']:g}", summary["classes"]
     rows = [[name, c["objects"], *percents(c["ap_voc07"], c["ap_voc12"], c["coco_ap"])] for name, c in classes.items()]
     rows.append(
-        ["mean", sum(row[1] for row in rows), *percents(summary["map_voc07"], summary["map_voc12"], summary["coco_ap"])]
+        [
+            "mean",
+            sum(c["objects"] for c in classes.values()),
+            *percents(summary["map_voc07"], summary["map_voc12"], summary["coco_ap"]),
+        ]
     )
     print_table(
         ["class", "objects", f"VOC07 11-point\nAP, {at}", f"VOC12 all-point\nAP, {at}", "COCO AP\nIoU 0.5:0.95"],
@@ -145,5 +158,5 @@ def _print(summary: dict[str, Any]) -> None:
     print_table(["top detections, %", *KINDS], [[name, *percents(*shares.values())] for name, shares in errors.items()])
     best = summary["best"]
     print(
-        f"\nBest threshold {best['threshold']:.2f}: F1 {best['f1']:.3f}, precision {best['precision']:.3f}, recall {best['recall']:.3f}\n"
+        "\nBest threshold {threshold:.2f}: F1 {f1:.3f}, precision {precision:.3f}, recall {recall:.3f}\n".format(**best)
     )

@@ -1,7 +1,7 @@
 """The options that several verbs share."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cyclopts import Parameter
 
@@ -46,6 +46,6 @@ class DetectorOptions:
     def detector(self, model: str) -> "Detector":
         from yolov1.inference.detector import Detector
 
-        options = vars(self) | {"tile": self.tile_size or self.tile}
+        options: dict[str, Any] = vars(self) | {"tile": self.tile_size or self.tile}
         del options["tile_size"]
         return Detector(model, **options)

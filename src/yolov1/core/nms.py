@@ -51,7 +51,7 @@ def candidates(
 def steps(found: Scored, how: Selection) -> Iterator[Step]:
     """Suppress candidates that are grouped by class, best first. Of equal scores the earlier wins."""
     live = found.scores.copy()
-    starts, ends = (np.searchsorted(found.labels, found.labels, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    starts, ends = (np.searchsorted(found.labels, found.labels, side) for side in ("left", "right"))
     while live.size and live[winner := int(live.argmax())] > 0:
         score, box = float(live[winner]), found.boxes[winner]
         live[winner] = 0

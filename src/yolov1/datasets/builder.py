@@ -90,7 +90,7 @@ class Builder:
                 kept.append(index)
                 # VOC's pixels count from 1, but many tools write 0: one pixel is no fault there.
                 if given != box and max(abs(a - b) for a, b in zip(given, box, strict=True)) > (
-                    0.25 if fractions else 1
+                    1e-3 * min(size) if fractions else 1
                 ):
                     self.report(labels, "the box reaches past the picture, and is clipped to it", row.place)
         rows, boxes = [rows[index] for index in kept], boxes[kept]

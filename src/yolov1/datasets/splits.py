@@ -33,15 +33,20 @@ def training_splits(
     train, val = ([sample for sample in splits[name] if sample not in copies] for name in ("train", "val"))
     if not any(len(sample.objects()[1]) for sample in train):
         raise Yolov1Error(
-            f"there are no objects to train on outside the {' and '.join(set(dataset.splits) - {'train'}) or 'difficult'} pictures"
+            f"there are no objects to train on in a train split; the splits are {', '.join(dataset.splits)}"
         )
 
-    if not any(len(sample.boxes) for sample in val):
-        if len(train) < TOO_FEW_TO_SPLIT:
-            say(
-                f"No validation split, and {len(train)} pictures are too few to hold any out: scores are on the training pictures."
-            )
-            return train, drop_undecodable(train, [])
-        train, val = hold_out(train, seed)
-        say(f"No validation split: holding out {len(val)} pictures, chosen by seed {seed}.")
-    return train, drop_undecodable(val, dataset.problems)
+    val = drop_undecodable(val, dataset.problems)
+    if any(len(sample.boxes) for sample in val):
+        return train, val
+    if len(train) >= TOO_FEW_TO_SPLIT:
+        kept, val = hold_out(train, seed)
+        val = drop_undecodable(val, dataset.problems)
+        if all(any(len(sample.objects()[1]) for sample in part) for part in (kept, val)):
+            say(f"No validation split: holding out {len(val)} pictures, chosen by seed {seed}.")
+            return kept, val
+    say("No validation split, and too few labelled pictures to hold any out: scores are on the training pictures.")
+    train = drop_undecodable(train, dataset.problems)
+    if not train:
+        raise dataset.problems[-1]
+    return train, train

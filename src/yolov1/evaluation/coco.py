@@ -51,6 +51,7 @@ def coco_scores(matches: Matches) -> tuple[dict[str, float | None], list[float |
     evaluation.params.max_dets = [100]
     evaluation.evaluate()
     evaluation.accumulate()
+    assert evaluation.eval is not None
     precision = np.asarray(evaluation.eval["precision"])[..., -1]  # IoU, recall, class, size
     per_class = [_mean(precision[:, :, label, 0]) for label in range(len(matches.names))]
     return {name: _mean(precision[part]) for name, part in _SUMMARIES.items()}, per_class

@@ -90,7 +90,8 @@ def match(
     hit[close[np.unique(objects[close], return_index=True)[1]]] = True
     counted[close] = object_counted[objects[close]]
     return Matches(
-        samples, names, pictures, boxes, scores, labels, objects, overlaps, nearest, nearest_overlaps, hit & counted, counted,
+        samples, names, pictures, boxes, scores, labels,
+        objects, overlaps, nearest, nearest_overlaps, hit & counted, counted,
         object_pictures=np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples]),
         object_boxes=np.concatenate([sample.boxes for sample in samples]),
         object_labels=np.concatenate([sample.labels for sample in samples]),

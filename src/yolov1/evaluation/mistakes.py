@@ -37,7 +37,7 @@ def error_analysis(matches: Matches) -> dict[str, float]:
     counted, objects = np.flatnonzero(matches.counted), matches.objects_per_class
     tops = [counted[matches.labels[counted] == label][: objects[label]] for label in np.flatnonzero(objects)]
     shares = [np.bincount(kinds(matches, top), minlength=5) / len(top) for top in tops if len(top)]
-    return dict(zip(KINDS, np.mean(shares or [[0.0] * 5], 0).tolist(), strict=True))
+    return dict(zip(KINDS, np.mean(shares or [np.zeros(5)], 0).tolist(), strict=True))
 
 
 def confusion(matches: Matches, threshold: float) -> Counter[tuple[int, int]]:

@@ -149,8 +149,12 @@ class Detector:
 
         def work(chunk: list[Source | FileError]) -> list[T | FileError]:
             read = [self._try_read(source) for source in chunk]
-            good = [(s, p) for s, p in zip(chunk, read, strict=True) if not isinstance(p, FileError)]
-            results = iter(self._detect(*zip(*good, strict=True), shared=not at_once) if good else [])  # type: ignore[misc]
+            good = [
+                (s, p)
+                for s, p in zip(chunk, read, strict=True)
+                if not isinstance(s, FileError) and isinstance(p, Picture)
+            ]
+            results = iter(self._detect([s for s, _ in good], [p for _, p in good], not at_once) if good else [])
             return [picture if isinstance(picture, FileError) else then(next(results)) for picture in read]
 
         # A few pictures are done sooner that way than by setting up an engine for each core.

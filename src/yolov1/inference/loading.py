@@ -1,4 +1,4 @@
-"""Choosing and loading an engine. This is the only module of `inference` that may reach torch, and it does so lazily."""
+"""Choosing and loading an engine. No other module of `inference` may reach torch, and this one does so lazily."""
 
 import hashlib
 import platform
@@ -24,6 +24,7 @@ def load_engine(
     require(device in ("auto", "cpu") or engine in ("auto", "torch"), f"only the torch engine runs on {device}")
     threads = threads or usable_cores()
     tensors = model_file(model, ".safetensors")
+    exact = engine == "auto" and model not in SHIPPED  # only the shipped models are known to keep their mAP in 16 bits
     with optional_imports():
         if engine == "auto":
             if device not in ("auto", "cpu") or (device == "auto" and tensors.suffix == ".safetensors" and _has_gpu()):
@@ -35,11 +36,11 @@ def load_engine(
             from yolov1.nn.engine import TorchEngine
             from yolov1.nn.modelfile import load_model
 
-            return TorchEngine(load_model(tensors), choose_device(device))
+            return TorchEngine(load_model(tensors), choose_device(device), exact)
         path = model_file(model, ".onnx")
         if path.suffix.lower() == ".safetensors":
             path = _exported(path)
-        return OpenVinoEngine(path, threads) if engine == "openvino" else OnnxEngine(path, threads)
+        return OpenVinoEngine(path, threads, exact) if engine == "openvino" else OnnxEngine(path, threads)
 
 
 def _has_gpu() -> bool:

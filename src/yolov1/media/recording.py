@@ -25,7 +25,7 @@ def encodable(image: Image.Image) -> av.VideoFrame:
 
 
 class Recording(ExitStack):
-    """An MP4 file, made at the first frame. It plays however it ends: it is written in fragments, and indexed at the close."""
+    """An MP4 file that plays however it ends: it is written in fragments, and indexed at the close."""
 
     def __init__(self, path: Path, source: Video) -> None:
         super().__init__()
@@ -44,7 +44,7 @@ class Recording(ExitStack):
 
     def _begin(self, frame: av.VideoFrame) -> None:
         self._file = self.enter_context(
-            av.open(str(self._path.absolute()), "w", options={"movflags": "hybrid_fragmented+frag_keyframe"})
+            av.open(str(self._path.absolute()), "w", options={"movflags": "hybrid_fragmented+frag_keyframe+delay_moov"})
         )
         self._video = self._file.add_stream(
             "libx264", self._source.rate, {"preset": "superfast", "crf": "22", "bf": "0", "g": "60"}

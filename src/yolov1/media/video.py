@@ -1,5 +1,6 @@
 """Reading video files, streams and cameras as a player shows them."""
 
+import errno
 import sys
 import threading
 from collections import deque
@@ -110,7 +111,8 @@ class Video(ExitStack):
                     )
                     number += 1
         except av.FFmpegError as error:
-            fault = f"was cut off after {number} frames: {error.strerror}"
+            hung_up = self.live and error.errno == errno.EIO  # how Motion JPEG reports the end of its stream
+            fault = "" if hung_up else f"was cut off after {number} frames: {error.strerror}"
         if not fault and (not number or reached < 0.98 * self.seconds - 0.5):
             fault = f"is cut off: it ends after {number} frames, at {time:.1f} of {self.seconds:.1f} s"
         if fault:

@@ -70,8 +70,13 @@ def assign_nearby(targets: Targets, side: int) -> Cells:
     return _cheapest(targets, _both_axes(near), cost)
 
 
+def home_cells(targets: Targets, side: int) -> Tensor:
+    """(N, M, 2): the column and row that hold each object's centre."""
+    return (centres(targets.boxes) * side).floor().clamp(0, side - 1)
+
+
 def _holds_centre(targets: Targets, side: int) -> Tensor:
-    home = (centres(targets.boxes) * side).floor().clamp(0, side - 1)
+    home = home_cells(targets, side)
     return _both_axes(torch.arange(side, device=home.device)[:, None, None] == home[:, None])
 
 

@@ -1,0 +1,92 @@
+"""Exporting a model: build it in a scratch folder, check it, and only then hand it over."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from yolov1.core.errors import Yolov1Error, optional_imports, require
+from yolov1.core.files import AnyPath, replacing, results_folder
+from yolov1.core.parallel import usable_cores
+from yolov1.core.spec import overridden
+from yolov1.datasets.checks import drop_undecodable
+from yolov1.datasets.dataset import Dataset, Sample
+from yolov1.datasets.discovery import load_dataset
+from yolov1.export.final_boxes import with_final_boxes
+from yolov1.export.onnx import save_onnx, to_onnx
+from yolov1.export.quantise import measure, quantise
+from yolov1.export.verify import verify, verify_final_boxes
+from yolov1.inference.engines import Engine, OnnxEngine, OpenVinoEngine
+from yolov1.nn.modelfile import load_model
+
+SCORED_PICTURES = 1000
+
+
+def export_model(
+    model: AnyPath,
+    *,
+    format: Literal["onnx", "openvino"] = "onnx",
+    out: AnyPath | None = None,
+    nms: bool = False,
+    threshold: float | None = None,
+    int8: AnyPath | None = None,
+    max_loss: float = 1.0,
+    say: Callable[[str], object] = print,
+) -> Path:
+    """Write `model.onnx`, or `model.xml` and `model.bin`, into a new folder, and return the file.
+
+    `int8` is a dataset to calibrate and score on; a result that loses more than `max_loss` points of mAP is refused.
+    """
+    require(format in ("onnx", "openvino"), "format must be onnx or openvino")
+    require(format == "onnx" or not nms, "NMS inside the graph is for the onnx format")
+    source = load_model(model)
+    spec = source.spec = overridden(source.spec, selection=overridden(source.spec.selection, threshold=threshold))
+    dataset = load_dataset(int8) if int8 else None
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, optional_imports():
+        graph, exact = to_onnx(source), Path(scratch) / "float" / "model.onnx"
+        save_onnx(graph, exact)
+        path, engine = _in_format(exact, format)
+        say("Matches torch within {:.3f} pixels and {:.6f} of score.".format(*verify(source, engine)))
+        if nms:
+            verify_final_boxes(graph, source)
+        if dataset:
+            graph = quantise(exact, spec, drop_undecodable(_spread(next(iter(dataset.splits.values()))), []))
+            save_onnx(graph, small := Path(scratch) / "int8" / "model.onnx")
+            path, quantised = _in_format(small, format)
+            _judge(engine, quantised, dataset, max_loss, say)
+        if nms:
+            save_onnx(with_final_boxes(graph, spec), path)
+        folder = results_folder(None if out is None else Path(out), "export")
+        for file in (path.with_suffix(".bin"), path) if format == "openvino" else (path,):
+            with replacing(folder / file.name) as temporary:
+                shutil.copyfile(file, temporary)
+    return folder / path.name
+
+
+def _in_format(path: Path, format: str) -> tuple[Path, Engine]:
+    if format == "onnx":
+        return path, OnnxEngine(path, usable_cores())
+    import openvino
+
+    openvino.save_model(openvino.Core().read_model(path), path.with_suffix(".xml"), compress_to_fp16=False)
+    return path.with_suffix(".xml"), OpenVinoEngine(path.with_suffix(".xml"), usable_cores(), exact=True)
+
+
+def _spread(samples: list[Sample]) -> list[Sample]:
+    return samples[:: 1 + len(samples) // (SCORED_PICTURES + 1)]
+
+
+def _judge(before: Engine, after: Engine, dataset: Dataset, max_loss: float, say: Callable[[str], object]) -> None:
+    split = next(name for name in ("val", "test", "train") if name in dataset.splits)
+    samples = drop_undecodable(_spread(dataset.splits[split]), [])
+    old, new = (measure(engine, samples, dataset.names) for engine in (before, after))
+    say(f"All-point mAP on {len(samples)} {split} pictures, and the network's time with {before.name}:")
+    for name, measured in (("float32", old), ("int8", new)):
+        say(f"  {name:8}{100 * measured.map_voc12:5.1f}  {measured.milliseconds:6.1f} ms")
+    if not old.map_voc12:
+        raise Yolov1Error("the model finds none of this dataset's objects, so int8 cannot be judged on it")
+    if (lost := 100 * (old.map_voc12 - new.map_voc12)) > max_loss:
+        raise Yolov1Error(f"int8 loses {lost:.1f} points of mAP, more than --max-loss {max_loss:g}, so it was not kept")
+    if new.milliseconds > old.milliseconds:
+        say("On this processor int8 is only smaller, not faster.")

@@ -1,0 +1,80 @@
+"""What makes a training step quick on a CPU. None of it changes the arithmetic."""
+
+import ctypes
+import platform
+from functools import partial
+from typing import Any
+
+import torch
+from timm.models._efficientnet_blocks import SqueezeExcite
+from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d, conv2d, pad
+from torch.nn.grad import conv2d_weight
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the kernel, only to fault it in again on the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**31 - 1)
+
+
+def speed_up(module: nn.Module) -> None:
+    """Give depthwise convolutions and squeeze-and-excite blocks quicker backward passes."""
+    for part in module.modules():
+        if type(part) is nn.Conv2d and 1 < part.groups == part.in_channels == part.out_channels:
+            size, stride = part.kernel_size[0], part.stride[0]
+            plain = (part.kernel_size, part.stride, part.padding, part.dilation) == tuple(
+                (n, n) for n in (size, stride, size // 2, 1)
+            )
+            if plain and size % 2 and size >= 3 and part.bias is None and part.padding_mode == "zeros":
+                part.forward = partial(_depthwise, part)  # type: ignore[method-assign]
+        elif type(part) is SqueezeExcite:
+            part.forward = partial(_squeeze_excite, part)  # type: ignore[method-assign]
+
+
+def _squeeze_excite(block: SqueezeExcite, x: Tensor) -> Tensor:
+    """The gradient of a mean is laid out channels first, and slow to add; that of a pooling is not."""
+    return x * block.gate(block.conv_expand(block.act1(block.conv_reduce(adaptive_avg_pool2d(x, 1)))))
+
+
+def _depthwise(layer: nn.Conv2d, x: Tensor) -> Tensor:
+    return Depthwise.apply(x, layer.weight.to(x.dtype), layer.stride[0])
+
+
+class Depthwise(torch.autograd.Function):
+    """A depthwise convolution with same padding.
+
+    oneDNN has quick kernels for its input's gradient only at stride 1, and for its weights' only up to 3 wide. The
+    other cases take 10 to 50 times as long, so they are put in terms of the quick ones.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, stride: int) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.stride = stride
+        return conv2d(x, weight, None, stride, weight.shape[-1] // 2, 1, len(weight))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        (x, weight), stride = ctx.saved_tensors, ctx.stride
+        channels, size = len(weight), weight.shape[-1]
+        gradient = gradient.contiguous(memory_format=torch.channels_last)
+        for_input = for_weight = None
+        if ctx.needs_input_grad[0]:
+            spread = gradient
+            if stride > 1:
+                spread = torch.zeros_like(x)
+                spread[..., ::stride, ::stride] = gradient
+            for_input = conv2d(spread, weight.flip(2, 3), None, 1, size // 2, 1, channels)
+        if ctx.needs_input_grad[1] and size == 3:
+            for_weight = conv2d_weight(x, weight.shape, gradient, stride, 1, 1, channels)
+        elif ctx.needs_input_grad[1]:
+            for_weight, span, margin = torch.empty_like(weight), (gradient.shape[-1] - 1) * stride + 3, size // 2
+            for left in range(0, size - 2, 2):  # strips of the kernel, 3 wide
+                strip = pad(x, (margin - left, span - x.shape[-1] - margin + left, margin, margin))
+                for_weight[..., left : left + 3] = conv2d_weight(
+                    strip, (channels, 1, size, 3), gradient, stride, 0, 1, channels
+                )
+        return for_input, for_weight, None

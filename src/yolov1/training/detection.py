@@ -1,0 +1,239 @@
+"""Training a detector."""
+
+import runpy
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from yolov1.core.errors import FileError, Yolov1Error, require
+from yolov1.core.files import AnyPath
+from yolov1.core.locate import SHIPPED
+from yolov1.core.recipe import Recipe
+from yolov1.core.spec import ModelSpec
+from yolov1.datasets.checks import drop_undecodable
+from yolov1.datasets.dataset import Sample, combine
+from yolov1.datasets.discovery import load_dataset
+from yolov1.datasets.splits import training_splits
+from yolov1.evaluation.matching import match
+from yolov1.evaluation.summary import for_scoring, mean_ap
+from yolov1.evaluation.voc import best_threshold
+from yolov1.export.onnx import export_onnx
+from yolov1.inference.detector import Detector, Result
+from yolov1.media.drawing import draw
+from yolov1.nn.assign import Targets
+from yolov1.nn.backbones import has_fixed_size
+from yolov1.nn.engine import TorchEngine
+from yolov1.nn.losses import Loss, PaperLoss, modern_loss
+from yolov1.nn.model import Model
+from yolov1.nn.modelfile import load_model, save_model
+from yolov1.reports.html import gallery
+from yolov1.reports.samples import thumbnail
+from yolov1.training.augment import chosen_augmentation
+from yolov1.training.distil import FeatureMatch, Teacher
+from yolov1.training.feed import Labels
+from yolov1.training.optimisers import stages
+from yolov1.training.plan import plan_detection
+from yolov1.training.progress import Reporter
+from yolov1.training.session import Trained, conduct
+from yolov1.training.start import drop_path, starting_model
+from yolov1.training.task import Task
+from yolov1.training.world import World
+
+INTERIM_PICTURES = 250
+
+
+def train(
+    *data: AnyPath,
+    out: AnyPath | None = None,
+    resume: bool = False,
+    loss: str | Loss | None = None,
+    quiet: bool = False,
+    started: float | None = None,
+    **options: Any,
+) -> Trained:
+    """Train a detector on one or more datasets. `options` are the fields of `Recipe`.
+
+    `loss` is "modern", "paper", "file.py:name" or a callable. `minutes` count from `started`, a `time.monotonic()`
+    that defaults to now.
+    """
+    own = loss if callable(loss) else None if loss in (None, "modern", "paper") else _loss_from_file(str(loss))
+    name = f"<{getattr(loss, '__name__', type(loss).__name__)}>" if callable(loss) else loss
+    options |= {
+        key: str(Path(options[key]).resolve())
+        for key in ("init", "teacher")
+        if options.get(key) and options[key] not in SHIPPED
+    }
+    return conduct(
+        "train", partial(DetectionTask, own), data, Recipe(loss=name, **options), out, resume, quiet, started
+    )
+
+
+def _loss_from_file(reference: str) -> Loss:
+    file, _, name = reference.rpartition(":")
+    require(file.endswith(".py") and name, f"loss must be modern, paper or file.py:name, not {reference}")
+    try:
+        loss = runpy.run_path(file).get(name)
+    except Exception as error:  # whatever the user's file raises
+        raise FileError(file, error if isinstance(error, OSError) else f"{type(error).__name__}: {error}") from None
+    if not callable(loss):
+        raise FileError(file, f"defines no function called {name}")
+    return loss
+
+
+class DetectionTask(Task):
+    recipe: Recipe
+    model: Model
+
+    def __init__(
+        self,
+        own_loss: Loss | None,
+        data: list[Path],
+        recipe: Recipe,
+        resumed: ModelSpec | None,
+        world: World,
+        reporter: Reporter,
+    ) -> None:
+        super().__init__()
+        dataset = combine([load_dataset(path) for path in data])
+        self.samples, self.held_out = training_splits(dataset, recipe.seed, recipe.merge_val, reporter.say)
+        reporter.warn_of(dataset.problems)
+        self.names, self.device, self.paths = dataset.names, world.device, [sample.path for sample in self.samples]
+        boxes, classes = zip(*(sample.objects() for sample in self.samples), strict=True)
+        self.labels = Labels(np.concatenate(boxes), np.concatenate(classes), np.array([len(c) for c in classes]))
+
+        self.model = (
+            Model(replace(resumed, names=self.names), drop_path=drop_path(resumed))
+            if resumed
+            else starting_model(recipe, self.names, reporter)
+        )
+        self.spec = spec = self.model.spec
+        self.teacher = Teacher(load_model(recipe.teacher), spec, world.device) if recipe.teacher else None
+        if spec.output == "sigmoid-all" or (self.teacher and self.teacher.teaches_grid):
+            recipe = replace(recipe, early_size=1)
+        self.recipe = recipe = plan_detection(recipe, spec, len(self.samples), world)
+        require(
+            recipe.early_size == 1 or not (spec.plain or has_fixed_size(spec.backbone or "")),
+            "this network has one input size",
+        )
+        self.loss, self.graphable = own_loss or _named_loss(recipe), own_loss is None
+        self.augmentation = chosen_augmentation(recipe)
+        millions = sum(weight.numel() for weight in self.model.parameters()) / 1e6
+        a_picture = 0.002 if world.device.type == "cuda" else 0.015 * millions**0.5 * (spec.size / 448) ** 2
+        self.finishing_seconds = 13 + 0.15 * millions + a_picture * len(self.held_out)  # mostly the export
+        if self.teacher:
+            blank = torch.zeros(2, 3, spec.size, spec.size)
+            with torch.no_grad():
+                self.match = FeatureMatch(
+                    self.model.eval().network.maps(blank)[1], self.teacher(blank.to(world.device))[0]
+                )
+        self.train()
+        self._freeze()
+        reporter.say(
+            f"Training {spec.architecture} at {spec.size} px on {world.device.type} for {recipe.length}, "
+            f"batch {recipe.batch}: {len(self.samples):,} pictures, {len(self.labels.boxes) - 1:,} boxes, "
+            f"{len(self.names)} class{'es' * (len(self.names) > 1)}; {len(self.held_out):,} pictures to validate."
+        )
+
+    def forward(self, pixels: Tensor, targets: Targets) -> dict[str, Tensor]:
+        _, features, grid = self.model.network.maps(self.model.normalise(pixels))
+        lesson = self.teacher(pixels) if self.teacher else None
+        with torch.autocast(pixels.device.type, enabled=False):
+            prediction = self.model.split(self._in_own_units(grid, pixels.shape[-1]))
+            terms = self.loss(prediction, targets)
+            if not (
+                isinstance(terms, dict) and terms and all(isinstance(t, Tensor) and t.ndim == 0 for t in terms.values())
+            ):
+                raise Yolov1Error(f"the loss {self.recipe.loss} must return a dict of names to scalar tensors")
+            if self.teacher and lesson:
+                terms = terms | self.teacher.grid_terms(prediction, lesson[1])
+                terms["teacher_features"] = 3 * self.match(features.float(), lesson[0])
+        return terms
+
+    def _in_own_units(self, grid: Tensor, size: int) -> Tensor:
+        """Widths are fractions of the picture, so on a smaller input the same pixels must give a larger one."""
+        if size == self.spec.size:
+            return grid
+        place = torch.arange(self.spec.depth, device=grid.device)
+        is_size = (place < 5 * self.spec.boxes) & (place % 5 // 2 == 1)
+        return torch.where(is_size, grid * (self.spec.size / size) ** (0.5 if self.spec.roots else 1), grid)
+
+    def _backbone(self) -> nn.Module:
+        return self.model.network.layers if self.spec.plain else self.model.network.backbone  # type: ignore[return-value]
+
+    def _freeze(self) -> None:
+        """Fix the early stages' weights, and their batch norms' statistics."""
+        backbone = self._backbone()
+        for name, stage in stages(backbone).items():
+            if self.recipe.freeze and stage <= self.recipe.freeze:
+                backbone.get_parameter(name).requires_grad_(False)
+                if isinstance(owner := backbone.get_submodule(name.rpartition(".")[0]), nn.BatchNorm2d):
+                    owner.eval()
+
+    def rate_scales(self) -> dict[nn.Parameter, float]:
+        """A backbone learns at half the rate; a transformer at a tenth or less, the earlier the slower."""
+        if self.spec.plain:
+            return {}
+        backbone = self._backbone()
+        numbers, transformer = stages(backbone), has_fixed_size(self.spec.backbone or "")
+        last = max(numbers.values())
+        scales = {
+            backbone.get_parameter(name): 0.1 * 0.8 ** (last - stage) if transformer else 0.5
+            for name, stage in numbers.items()
+        }
+        # A short run's few steps would not carry new classes' rows of the last layer far from their start.
+        short = self.recipe.optimiser != "sgd" and (self.recipe.batch or 0) <= 16
+        return scales | dict.fromkeys(self.model.network.out.parameters(), 10 if short else 1)
+
+    def size_at(self, progress: float) -> int:
+        early, step = self.recipe.early_size or 1, 64 if self.spec.architecture == "classic" else 32
+        if early == 1 or progress >= 0.6:
+            return self.spec.size
+        return max(64, step * round(self.spec.size * (early if progress < 0.4 else (1 + early) / 2) / step))
+
+    def validate(self, model: Any, folder: Path, last: bool) -> dict[str, float]:
+        samples = self.held_out if last else self.held_out[:: 1 + len(self.held_out) // INTERIM_PICTURES]
+        found = self._detect(model, samples)
+        matches = match(samples, self.names, found)
+        scores = {f"val_{name}": value for name, value in mean_ap(matches).items()}
+        if last and matches.object_counted.sum() < 30:  # too few to choose a threshold by
+            extra = drop_undecodable(self.samples[:: 1 + len(self.samples) // 16], [])
+            matches = match([*samples, *extra], self.names, found + self._detect(model, extra))
+        threshold = best_threshold(matches)["threshold"]
+        provenance = self.spec.provenance | {"pictures": len(self.samples), "loss": Path(self.recipe.loss or "").name}
+        if isinstance(self.loss, PaperLoss):
+            provenance["paper_loss"] = asdict(self.loss)
+        model.spec = replace(
+            self.spec, selection=replace(self.spec.selection, threshold=threshold), provenance=provenance | scores
+        )
+        step = max(1, len(samples) // 8)
+        shown = zip(samples[::step][:8], found[::step], strict=False)
+        self.predictions = gallery((draw(thumbnail(s), f[f.scores >= threshold]), s.path.name) for s, f in shown)
+        save_model(model, folder / "model.safetensors")
+        return scores | {"threshold": threshold}
+
+    def _detect(self, model: Model, samples: Sequence[Sample]) -> list[Result]:
+        detector = Detector(
+            TorchEngine(model, self.device, exact=True), threads=None if self.device.type == "cuda" else 1
+        )
+        detector.selection = for_scoring(self.spec.selection, samples)
+        return list(detector.stream([sample.path for sample in samples]))
+
+    def finish(self, model: Any, folder: Path) -> None:
+        export_onnx(load_model(folder), folder / "model.onnx")
+
+
+def _named_loss(recipe: Recipe) -> Loss:
+    """The built-in loss of a recipe. A saved recipe may name a file, but code is run only on the user's word."""
+    require(recipe.loss in ("modern", "paper"), f"this run uses your own loss, {recipe.loss}; give it again to resume")
+    paper = PaperLoss(*recipe.loss_weights, recipe.object_target)
+    require(
+        recipe.loss == "paper" or paper == PaperLoss(),
+        "those options belong to the paper's loss; add --preset classic or --loss paper",
+    )
+    return paper if recipe.loss == "paper" else modern_loss

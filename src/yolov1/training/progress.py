@@ -1,0 +1,48 @@
+"""What a run tells the person who is watching, on standard error."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from yolov1.core.errors import FileError, first_few
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+class Reporter:
+    def __init__(self, quiet: bool) -> None:
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
+        columns = (BarColumn(16), TaskProgressColumn(), TextColumn("{task.description}", markup=False))
+        self._bar = Progress(
+            *columns, console=self._console, transient=True, auto_refresh=False, disable=not self._console.is_terminal
+        )
+        self._task = self._bar.add_task("", total=1)
+
+    def say(self, message: object) -> None:
+        self._console.print(str(message), soft_wrap=True)
+
+    def warn_of(self, problems: list[FileError]) -> None:
+        for line in first_few(problems):
+            self.say(line)
+
+    @contextmanager
+    def showing_bar(self) -> Iterator[None]:
+        with self._bar:
+            yield
+
+    def update(self, progress: float, seconds_left: float, values: Mapping[str, float]) -> None:
+        self._bar.update(
+            self._task, completed=progress, description=f"{clock(seconds_left)} left  {_listed(values)}", refresh=True
+        )
+
+    def milestone(self, progress: float, epoch: float, seconds_left: float, values: Mapping[str, float]) -> None:
+        self.say(f"{progress:4.0%}  epoch {epoch:<5.0f} {_listed(values)}  {clock(seconds_left)} left")
+
+
+def _listed(values: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {value:.3f}" for name, value in values.items())
