@@ -1,0 +1,149 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from support import CAT, detections, sample, shared, write
+
+from yolov1.evaluation.coco import as_coco, coco_scores
+from yolov1.evaluation.matching import match
+from yolov1.evaluation.mistakes import KINDS, confusion, error_analysis
+from yolov1.evaluation.summary import mean_ap, summarise
+from yolov1.evaluation.voc import best_threshold
+
+A, B, FAR = [0, 0, 100, 100], [200, 200, 300, 300], [400, 400, 450, 450]
+
+
+def oracle(truths, results, corners, least_overlap):
+    """Score the oracles' text forms, whose pixels are inclusive at both ends."""
+
+    def rows(path):
+        return [line.split() for line in path.read_text().splitlines() if line.strip()] if path.exists() else []
+
+    def box(row):
+        x, y, a, b = map(float, row[-4:])
+        return [x - 1, y - 1, a, b] if corners else [x - 1, y - 1, x + a, y + b]
+
+    pairs = [(rows(path), rows(results / path.name)) for path in sorted(truths.glob("*.txt"))]
+    names = tuple(sorted({row[0] for pair in pairs for part in pair for row in part}))
+    samples = [sample([box(r) for r in truth], [names.index(r[0]) for r in truth]) for truth, _ in pairs]
+    found = [
+        detections([box(r) for r in f], [float(r[1]) for r in f], [names.index(r[0]) for r in f], names)
+        for _, f in pairs
+    ]
+    return mean_ap(match(samples, names, found, least_overlap))
+
+
+def test_cartuchos_oracle():
+    folder = shared("data/oracles/cartucho")
+    assert oracle(folder / "ground-truth", folder / "detection-results", True, 0.5)["map_voc12"] == pytest.approx(
+        0.3105, abs=5e-5
+    )
+
+
+def test_padillas_oracle():
+    folder = shared("data/oracles/padilla")
+    assert oracle(folder / "groundtruths", folder / "detections", False, 0.3) == pytest.approx(
+        {"map_voc07": 0.2684, "map_voc12": 0.2457}, abs=5e-5
+    )
+
+
+def test_cocos_oracle_through_the_command(cli):
+    folder = shared("data/oracles/coco")
+    truth = write("set/instances_val.json", (folder / "instances_val2014_100.json").read_bytes())
+    for image in json.loads(truth.read_text())["images"]:
+        Image.new("L", (image["width"], image["height"])).save(f"set/{image['file_name']}")
+    [scores] = cli("eval", "set", "--detections", folder / "instances_val2014_fakebbox100_results.json", "--json").json
+    assert [scores[key] for key in ("coco_ap", "coco_ap50", "coco_ap75")] == pytest.approx(
+        [0.5046, 0.6970, 0.5730], abs=5e-5
+    )
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6))
+def test_coco_ap_equals_pycocotools(seed):
+    chance, samples, found = np.random.default_rng(seed), [], []
+    for _ in range(4):
+        corners, labels = chance.random((6, 2)) * 300, chance.integers(0, 3, 6)
+        boxes = np.hstack([corners, corners + 20 + chance.random((6, 2)) * 150])
+        samples.append(sample(boxes, labels, [False, False, False, False, True, True], [False] * 5 + [True]))
+        found.append(
+            detections(
+                np.tile(boxes, (2, 1)) + chance.uniform(-9, 9, (12, 4)), chance.random(12), np.tile(labels, 2), "abc"
+            )
+        )
+    matches = match(samples, tuple("abc"), found)
+    truth = COCO()
+    truth.dataset, rows = as_coco(matches)
+    truth.createIndex()
+    evaluation = COCOeval(truth, truth.loadRes(rows), "bbox")
+    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+    assert [-1 if value is None else value for value in coco_scores(matches)[0].values()] == pytest.approx(
+        evaluation.stats[:6]
+    )
+
+
+def test_difficult_objects_count_neither_way_and_duplicates_are_false():
+    truth = [sample([A, B], [0, 0], difficult=[False, True])]
+    assert summarise(match(truth, ("a",), [detections([B, A], [0.9, 0.8], [0, 0], "a")]))["coco_ap"] == pytest.approx(1)
+    matches = match(truth, ("a",), [detections([B, B, A, A], [0.9, 0.8, 0.7, 0.6], [0] * 4, "a")])
+    assert (matches.counted.tolist(), matches.hit.tolist()) == ([False, False, True, True], [False, False, True, False])
+
+
+def test_equal_scores_keep_their_order():
+    scores = [
+        mean_ap(match([sample([A], [0])], ("a",), [detections(boxes, [0.5, 0.5], [0, 0], "a")]))
+        for boxes in ([A, FAR], [FAR, A])
+    ]
+    assert [score["map_voc12"] for score in scores] == [1, 0.5]
+
+
+def test_no_detections_score_zero():
+    summary = summarise(match([sample([A], [0]), sample([], [])], ("a",), [detections([], [], [], "a")] * 2))
+    assert summary["map_voc07"] == summary["map_voc12"] == summary["coco_ap"] == 0
+
+
+def test_the_best_threshold_lies_between_the_true_and_the_false():
+    best = best_threshold(
+        match([sample([A, B], [0, 0])], ("a",), [detections([A, B, FAR], [0.9, 0.7, 0.3], [0] * 3, "a")])
+    )
+    assert best == pytest.approx({"threshold": 0.5, "precision": 1, "recall": 1, "f1": 1}, abs=0.011)
+
+
+@pytest.mark.parametrize(
+    ("box", "neighbour", "kind"),
+    [
+        (A, "cat", "correct"),
+        ([0, 0, 100, 30], "cat", "localisation"),
+        (B, "person", "similar"),
+        (B, "car", "other"),
+        (FAR, "cat", "background"),
+        ([0, 0, 100, 9], "cat", "background"),
+    ],
+)
+def test_each_kind_of_error(box, neighbour, kind):
+    shares = error_analysis(
+        match([sample([A, B], [0, 1])], ("dog", neighbour), [detections([box, FAR], [0.9, 0.1], [0, 0], ["dog"])])
+    )
+    assert shares == {name: float(name == kind) for name in KINDS}
+
+
+def test_a_duplicate_is_a_localisation_error_and_confusions_are_counted():
+    matches = match(
+        [sample([A, B, FAR], [0, 0, 1])], ("a", "b"), [detections([A, A, FAR], [0.9, 0.8, 0.7], [0] * 3, "ab")]
+    )
+    assert list(error_analysis(matches).values()) == [0.5, 0.5, 0, 0, 0]
+    assert confusion(matches, 0.5) == {(0, 0): 1, (-1, 0): 1, (1, 0): 1, (0, -1): 1}
+
+
+def test_a_dataset_with_its_own_class_order_matches_by_name(cli):
+    write("set/a.jpg", CAT.read_bytes())
+    write("set/a.txt", "1 0.47 0.5 0.94 1")
+    write("set/classes.txt", "zebra\nCat")
+    assert cli("eval", "set", "--json").json[0]["map_voc12"] == 1
+    write("set/classes.txt", "zebra\nlion")
+    assert "none of the dataset's classes" in cli("eval", "set").err

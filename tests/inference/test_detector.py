@@ -1,0 +1,120 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import ASTRONAUT, CAT, FIXTURES, LARGE, shared, write
+
+from yolov1 import Detector, Yolov1Error
+from yolov1.core.boxes import iou
+from yolov1.core.locate import model_file
+from yolov1.inference.loading import load_engine
+from yolov1.inference.tiling import tile_windows
+from yolov1.media.pictures import read_picture
+
+
+@pytest.mark.parametrize(
+    ("name", "engine"),
+    [("small", "onnx"), ("classic", "onnx"), ("small", "torch"), ("classic", "torch"), ("large", "torch")],
+)
+def test_raw_grids_match_the_reference(name, engine):
+    reference = json.loads(shared("weights/reference.json").read_text())[name]
+    runner = load_engine(LARGE if name == "large" else name, engine, "cpu")
+    picture = read_picture(shared("data/voc2007-sample/VOC2007/JPEGImages/000001.jpg"))
+    grid = runner.run(picture.stretched(runner.spec.size)[None]).grid[0]
+    for cell in reference["raw_cells"]:
+        assert grid[cell["row"], cell["column"]] == pytest.approx(cell["values"], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["small", "classic"])
+def test_shipped_onnx_files_match_their_safetensors(name):
+    engines = [load_engine(name, engine, "cpu") for engine in ("onnx", "torch")]
+    assert engines[0].spec == engines[1].spec
+    with Image.open(ASTRONAUT) as image:
+        pixels = np.stack([read_picture(image.resize(size)).stretched(448) for size in ((900, 200), (150, 700))])
+    for ours, theirs in zip(*(engine.run(pixels) for engine in engines), strict=True):
+        assert np.abs(ours - theirs).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "engine", "least"), [("small", "onnx", 0.791), ("small", "openvino", 0.791), ("classic", "onnx", 0.668)]
+)
+def test_shipped_models_keep_their_map(cli, name, engine, least):
+    [scores] = cli("eval", shared("data/voc2007-sample"), "--model", name, "--engine", engine, "--json").json
+    assert scores["pictures"] == 248
+    assert scores["map_voc07"] >= least
+
+
+def test_every_kind_of_source_gives_the_same_boxes(detector):
+    with Image.open(CAT) as image:
+        found = detector(
+            [CAT, str(CAT), CAT.read_bytes(), image, np.asarray(image), write("데이터 é/缺陷 1.jpg", CAT.read_bytes())]
+        )
+    assert [one.names for one in found] == [["cat"]] * 6
+    assert all(np.allclose(one.boxes, found[0].boxes, atol=0.01) for one in found)
+    assert found[0]._repr_jpeg_().startswith(b"\xff\xd8")
+
+
+def test_a_large_jpeg_gives_boxes_in_its_own_pixels(detector):
+    with Image.open(CAT) as image:
+        image.resize((4510, 3000)).save("big.jpg")
+    assert iou(detector("big.jpg").boxes[0], 10 * detector(CAT).boxes[0]) > 0.95
+
+
+def test_the_class_filter():
+    assert [f.names for f in Detector(classes=["person"], engine="onnx")([CAT, ASTRONAUT])] == [[], ["person"]]
+    with pytest.raises(Yolov1Error, match="no class unicorn"):
+        Detector(classes="cat,unicorn")
+
+
+def test_stream_raises_or_hands_over_errors(detector):
+    errors = []
+    assert len(list(detector.stream([CAT, "absent.jpg", CAT], errors.append))) == 2
+    assert [error.file for error in errors] == ["absent.jpg"]
+    with pytest.raises(Yolov1Error, match=r"absent\.jpg"):
+        list(detector.stream("absent.jpg"))
+
+
+def test_saving_never_replaces_the_picture(detector):
+    found = detector(write("cat.jpg", CAT.read_bytes()))
+    with pytest.raises(Yolov1Error, match="picture itself"):
+        found.save("./cat.jpg")
+    found.save("drawn.png")
+    assert read_picture("drawn.png").width == 451
+
+
+def test_tiles_find_small_objects_once_each():
+    canvas, places = Image.new("RGB", (2400, 1600), "grey"), [(100, 80), (450, 470), (1100, 900), (2150, 1350)]
+    with Image.open(CAT) as cat:
+        for place in places:
+            canvas.paste(cat.resize((210, 140)), place)
+    found = Detector(tile=True, classes="cat", engine="onnx")(canvas)
+    truth = np.array([(x, y, x + 210, y + 140) for x, y in places])
+    assert (iou(found.boxes[:, None], truth) > 0.5).sum(0).tolist() == [1] * 4
+    assert len(found) == 4 > len(Detector(classes="cat", engine="onnx")(canvas))
+
+
+@pytest.mark.parametrize("size", [(100, 100), (701, 300), (3000, 2000), (50, 5000)])
+def test_the_smallest_tiles_cover_the_picture(size):
+    windows = tile_windows(*size, 560)
+    covered = np.zeros(size[::-1], bool)
+    for left, top, right, bottom in windows:
+        covered[top:bottom, left:right] |= max(right - left, bottom - top) <= 700
+    assert covered.all() and windows[-1] == (0, 0, *size)
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".safetensors"])
+@pytest.mark.parametrize("keep", [0, 100, 3_000_000])
+def test_a_damaged_model_is_named(cli, suffix, keep):
+    result = cli("detect", CAT, "--model", write(f"broken{suffix}", model_file("small", suffix).read_bytes()[:keep]))
+    assert result.status == 1 and f"broken{suffix}" in result.err
+
+
+def test_a_model_of_format_1_gives_its_recorded_boxes_and_is_exported_once():
+    recorded = json.loads((FIXTURES / "format1.json").read_text())
+    for _ in range(2):
+        found = Detector(FIXTURES / "format1.safetensors", device="cpu")(CAT)
+        assert found.names == [one["label"] for one in recorded]
+        assert found.boxes == pytest.approx(np.array([one["box"] for one in recorded]), abs=1)
+    assert len(list(Path(".cache/yolov1").iterdir())) == 1

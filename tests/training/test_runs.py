@@ -1,0 +1,248 @@
+import csv
+import json
+import math
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from support import FIXTURES, LARGE, ROOT, picture, write
+
+from yolov1 import Detector, Yolov1Error, load_dataset, load_model, pretrain, train
+from yolov1.core.boxes import iou
+from yolov1.nn import modelfile
+from yolov1.nn.losses import modern_loss
+from yolov1.training import detection, loop
+from yolov1.training.run import Run
+
+QUICK = {"size": 64, "epochs": 4, "batch": 4, "quiet": True}
+
+
+@pytest.fixture(autouse=True)
+def no_export(monkeypatch):
+    """Exporting takes longer than these runs do. The `trained` fixture does it once."""
+    monkeypatch.setattr(detection, "export_onnx", lambda *_: None)
+
+
+def metrics(folder):
+    with (Path(folder) / "metrics.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(load_model(first).state_dict(), load_model(second).state_dict(), atol=0, rtol=0)
+
+
+def interrupting(after):
+    calls = []
+
+    def loss(prediction, targets):
+        calls.append(1)
+        if len(calls) == after:
+            os.kill(os.getpid(), signal.SIGINT)
+        return modern_loss(prediction, targets)
+
+    return loss
+
+
+def test_eight_pictures_are_learnt_and_found_at_the_defaults(trained, shapes, cli):
+    assert cli("eval", shapes, "--model", trained.folder, "--json").json[0]["map_voc12"] > 0.9
+    detector, dataset = Detector(trained), load_dataset(shapes)
+    for sample in dataset.splits["train"]:
+        found = detector(sample.path)
+        assert sorted(found.names) == ["disc", "square"]
+        assert (iou(found.boxes, sample.boxes[found.labels]) > 0.6).all()
+    assert detector.selection.threshold == trained.metrics["threshold"]
+    assert {path.name for path in trained.folder.glob("[!.]*")} == {
+        "model.onnx",
+        "model.safetensors",
+        "recipe.json",
+        "metrics.csv",
+        "report.html",
+        "state.safetensors",
+    }
+
+
+def test_an_earlier_run_is_never_overwritten(trained, shapes, cli):
+    assert "earlier run" in cli("train", shapes, "--out", trained.folder).err
+    assert "already finished" in cli("train", "--resume", "--out", trained.folder).err
+
+
+def test_nothing_is_written_into_the_dataset_and_faults_come_first(shapes, cli, monkeypatch):
+    data = Path(shutil.copytree(shapes, "data")).resolve()
+    write(data / "images/cut.jpg", picture("whole.jpg").read_bytes()[:1500])
+    for number in range(12):
+        picture(data / f"images/background{number}.png")
+    before = sorted(data.rglob("*"))
+    monkeypatch.chdir(data)
+    result = cli("train", ".", "--size", 64, "--epochs", 1, "--batch", 2)
+    assert result.status == 0 and result.err.index("cut.jpg") < result.err.index("epoch 1")
+    assert sorted(data.rglob("*")) == before
+    assert all(math.isfinite(float(row["loss"])) for row in metrics(data.parent / "runs/train"))
+
+
+@pytest.mark.parametrize("optimiser", ["muon", "sgd"])
+def test_ctrl_c_then_resume_equals_an_unbroken_run(shapes, optimiser):
+    train(shapes, out="whole", loss=interrupting(0), optimiser=optimiser, **QUICK)
+    with pytest.raises(KeyboardInterrupt):
+        train(shapes, out="broken", loss=interrupting(3), optimiser=optimiser, **QUICK)
+    assert Run(Path("broken")).read()[1].step == 3
+    with pytest.raises(Yolov1Error, match="give it again"):
+        train(out="broken", resume=True)
+    with pytest.raises(Yolov1Error, match="started with epochs 4"):
+        train(out="broken", resume=True, epochs=9)
+    train(out="broken", resume=True, loss=interrupting(0))
+    assert_same_weights("whole", "broken")
+    assert [row["rate"] for row in metrics("whole")] == [row["rate"] for row in metrics("broken")]
+
+
+def test_a_kill_in_the_middle_of_a_save_loses_nothing(shapes):
+    script = f"""
+import os, signal
+from yolov1 import train
+from yolov1.nn import modelfile
+from yolov1.training import loop
+save, calls = modelfile.save_file, []
+def dying(tensors, path, metadata):
+    calls.append("state" in path.name)
+    save(tensors, path, metadata)
+    if sum(calls) == 4:
+        os.truncate(path, 1000)
+        os.kill(os.getpid(), signal.SIGKILL)
+modelfile.save_file, loop.SAVE_SECONDS, loop.SAVE_SHARE = dying, 0, 1e9
+train({str(shapes)!r}, out="killed", **{QUICK})
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    assert Run(Path("killed")).read()[1].step == 2
+    assert_same_weights(train(out="killed", resume=True), train(shapes, out="whole", **QUICK))
+    assert not list(Path("killed").glob(".*.partial"))
+
+
+def test_a_changed_label_refuses_to_resume(shapes):
+    shutil.copytree(shapes, "data")
+    with pytest.raises(KeyboardInterrupt):
+        train("data", loss=interrupting(1), **QUICK)
+    write("data/labels/0.txt", "0 0.5 0.5 0.2 0.2")
+    with pytest.raises(Yolov1Error, match="other pictures or labels"):
+        train(resume=True, loss=modern_loss)
+
+
+def test_a_diverging_loss_stops_with_advice_and_a_good_state(shapes, cli):
+    result = cli("train", shapes, "--size", 64, "--epochs", 12, "--rate", 100, "--out", "run")
+    assert result.status == 1 and "diverged" in result.err and "--rate lower" in result.err
+    assert cli("train", "--resume", "--out", "run", "--rate", 0.001).status == 0
+
+
+def test_a_full_disk_is_a_clear_error_and_keeps_the_last_state(shapes, monkeypatch):
+    save = modelfile.save_file
+
+    def filling(tensors, path, metadata):
+        if Path("run/state.safetensors").exists():
+            raise modelfile.SafetensorError("I/O error: No space left on device (os error 28)")
+        save(tensors, path, metadata)
+
+    with monkeypatch.context() as patch, pytest.raises(Yolov1Error, match=r"cannot be written.*No space"):
+        patch.setattr(modelfile, "save_file", filling)
+        train(shapes, out="run", **QUICK)
+    assert train(out="run", resume=True).metrics["progress"] == 1
+
+
+def test_minutes_run_the_whole_schedule_on_the_clock(shapes, monkeypatch):
+    ticks = iter(range(10**6))
+    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: 1 + next(ticks)}))
+    last = train(shapes, size=64, minutes=1, quiet=True, started=1).metrics
+    assert last["progress"] == 1 and 30 < last["seconds"] <= 60 and last["rate"] < 3e-4
+
+
+def test_accumulating_a_batch_changes_nothing(shapes):
+    options = {"preset": "fast", "size": 64, "epochs": 1, "batch": 8, "precision": "float32", "quiet": True}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.nn.Dropout, "forward", lambda _, x: x)
+        whole, pieces = (load_model(train(shapes, chunk=chunk, **options)).state_dict() for chunk in (8, 3))
+    torch.testing.assert_close(whole, pieces, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "terms"),
+    [
+        ({"preset": "classic", "loss": f"{ROOT}/examples/custom_loss.py:with_overlap"}, {"no_object", "overlap"}),
+        (
+            {"preset": "classic", "teacher": "small", "optimiser": "adamw", "centre_weight": 1},
+            {"centre", "teacher_features"},
+        ),
+        ({"init": LARGE, "boxes": 2}, {"box"}),
+        (
+            {
+                "preset": "fast",
+                "batch": 1,
+                "output": "sigmoid-all",
+                "grid": 3,
+                "boxes": 1,
+                "batch_norm": True,
+                "size": 128,
+            },
+            {"size"},
+        ),
+    ],
+)
+def test_other_recipes_run(shapes, options, terms):
+    last = train(shapes, **QUICK | {"epochs": 1} | options).metrics
+    assert {f"loss_{term}" for term in terms} <= set(last) and math.isfinite(last["loss"])
+
+
+def test_a_teacher_of_the_same_classes_teaches_its_grid(shapes, trained):
+    last = train(shapes, teacher=trained, **QUICK | {"size": 128, "epochs": 1}).metrics
+    assert all(last[f"loss_teacher_{term}"] > 0 for term in ("confidence", "box", "class", "features"))
+
+
+def test_two_ranks_train_one_model(shapes):
+    command = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        "--master-port=29631",
+        "-m",
+        "yolov1",
+    ]
+    options = ["train", shapes, "--size=64", "--epochs=10", "--batch=8", "--chunk=2", "--device=cpu"]
+    subprocess.run([*command, *options], check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    assert [path.name for path in Path("runs").iterdir()] == ["train"]
+    losses = [float(row["loss"]) for row in metrics("runs/train")]
+    assert len(losses) == 10 and min(losses[-3:]) < losses[0]
+    assert Detector("runs/train").spec.names == ("square", "disc")
+
+
+@pytest.mark.parametrize("teacher", [None, "resnet18"])
+def test_pretraining_learns_and_starts_a_detector(shapes, teacher, monkeypatch):
+    from PIL import Image
+
+    from yolov1.nn.backbones import timm_backbone
+    from yolov1.training import pretraining
+
+    monkeypatch.setattr(pretraining, "timm_backbone", lambda name, size, pretrained: timm_backbone(name, size, False))
+    for colour in ("red", "blue"):
+        Path("pictures", colour).mkdir(parents=True)
+        for number in range(10):
+            Image.blend(Image.open(picture(f"{number}.png")), Image.new("RGB", (100, 80), colour), 0.6).save(
+                f"pictures/{colour}/{number}.png"
+            )
+    run = pretrain("pictures", preset="fast", size=64, epochs=12, teacher=teacher, quiet=True)
+    assert run.metrics["val_similarity" if teacher else "val_top1"] > 0.7
+    detector = train(shapes, init=run, freeze=99, **QUICK | {"epochs": 1})
+    assert torch.equal(
+        load_model(detector).network.layers[2][0].weight, modelfile.read_weights(run)[1]["layers.2.0.weight"]
+    )
+
+
+def test_a_checkpoint_of_format_1_resumes(shapes):
+    shutil.copytree(FIXTURES / "checkpoint1", "run")
+    assert Run(Path("run")).read()[1].step == 3
+    last = train(shapes, out="run", resume=True, quiet=True).metrics
+    assert last["step"] == 8
+    assert last["loss"] == pytest.approx(json.loads((FIXTURES / "checkpoint1.json").read_text())["loss"], rel=0.02)
