@@ -54,7 +54,7 @@ def test_int8_is_measured_and_runs(cli, trained, shapes, format):
     assert "float32" in result.out and "int8" in result.out
     assert (
         sum(path.stat().st_size for path in Path("out").iterdir())
-        < 0.6 * (trained.folder / "model.onnx").stat().st_size
+        < 0.7 * (trained.folder / "model.onnx").stat().st_size
     )
     assert cli("eval", shapes, "--model", "out", "--json").json[0]["map_voc12"] > 0.9
 

@@ -35,7 +35,7 @@ class Builder:
     def __init__(self, layout: str) -> None:
         self.dataset = Dataset((), {}, layout)
         self._numbers: dict[str, int] = {}
-        self._seen: set[tuple[str, str]] = set()
+        self._seen: dict[tuple[str, str], object] = {}
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -63,9 +63,11 @@ class Builder:
         picture_id: int | str | None = None,
     ) -> None:
         """Add a picture, whose rows come from the file `labels`, in pixels unless in `fractions` of the picture."""
-        if (split, str(picture)) in self._seen:
+        if (key := (split, str(picture))) in self._seen:
+            if rows and self._seen[key] != (labels, picture_id):
+                self.report(labels or picture, f"labels {picture.name} a second time; these boxes are left out")
             return
-        self._seen.add((split, str(picture)))
+        self._seen[key] = labels, picture_id
         try:
             header = read_header(picture)
         except FileError as error:

@@ -52,7 +52,7 @@ def relocate(written: str, bases: Sequence[Path]) -> Path | None:
 
 
 class LabelFinder:
-    """Finds the label file that has a picture's stem: beside it, or in the matching `labels` or `annotations` folder."""
+    """Finds the label file that has a picture's stem: beside it, or in the matching folder of labels."""
 
     def __init__(self, suffix: str) -> None:
         self._suffix = suffix

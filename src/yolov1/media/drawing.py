@@ -1,7 +1,6 @@
 """Boxes and labels on a picture."""
 
 import colorsys
-import zlib
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,11 +16,18 @@ _SYSTEM_FONTS = (
 _UNIFONT = Path(__file__).with_name("fonts") / "unifont.otf"
 
 
-def class_colour(name: str, classes: tuple[str, ...]) -> Colour:
-    """A bright colour that is steady for a model; neighbouring classes are a golden angle apart."""
-    number = classes.index(name) if name in classes else zlib.crc32(name.encode())
-    red, green, blue = colorsys.hls_to_rgb((0.47 + number * 0.381966) % 1, (0.56, 0.68, 0.47)[number % 3], 0.9)
-    return round(255 * red), round(255 * green), round(255 * blue)
+# Twenty colours that are told apart easily, ordered so that VOC's commonest classes differ most.
+_PALETTE = bytes.fromhex(
+    "22d3ee facc15 f472b6 4ade80 fb923c a78bfa ef4444 2dd4bf c084fc d9f99d"
+    "fda4af f59e0b 84cc16 e879f9 4f9dff 10b981 fde68a d6a37a 93c5fd cbd5e1"
+)
+
+
+def class_colour(label: int) -> Colour:
+    """A class's colour. Past the palette, neighbouring classes are a golden angle apart."""
+    hue = (round(255 * value) for value in colorsys.hls_to_rgb(label * 0.381966 % 1, 0.64, 0.85))
+    red, green, blue = _PALETTE[3 * label : 3 * label + 3] or hue
+    return red, green, blue
 
 
 def draw(image: Image.Image, found: Detections, scores: bool = True) -> Image.Image:
@@ -32,16 +38,20 @@ def draw(image: Image.Image, found: Detections, scores: bool = True) -> Image.Im
     line = max(1, round(unit / (200 if len(found) <= 12 else 330)))
     text_size = max(11, round(unit / (32 if len(found) <= 12 else 56)))
     boxes = (found.boxes * ([image.width / found.width, image.height / found.height] * 2)).round().astype(int).tolist()
-    colours = [class_colour(name, found.classes) for name in found.names]
+    colours = [class_colour(label) for label in found.labels.tolist()]
     for (left, top, right, bottom), colour in zip(boxes[::-1], colours[::-1], strict=True):
         pen.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), outline=colour, width=line)
 
     placed: list[tuple[int, int, int, int]] = []
-    for (left, top, _, bottom), colour, name, score in zip(boxes, colours, found.names, found.scores, strict=True):
+    named: set[str] = set()
+    for (left, top, right, bottom), colour, name, score in zip(boxes, colours, found.names, found.scores, strict=True):
         parts = [_lettering(" ".join(name.split())[:40], text_size)]
         parts += [_lettering(f"{score:.2f}", text_size)] if scores else []
         margin = text_size // 4
         width, height = sum(part.width + margin for part in parts) + margin, parts[0].height
+        if len(found) > 12 and name in named and width > 1.2 * (right - left):
+            continue  # in a crowd, labels would hide small objects; the colour tells their class
+        named.add(name)
         x = max(0, min(left, image.width - width))
         # Above the box, inside it or below it: the first place that covers no better label.
         for y in (top - height, top, bottom - height, bottom):
@@ -49,9 +59,8 @@ def draw(image: Image.Image, found: Detections, scores: bool = True) -> Image.Im
             if free and 0 <= y <= max(0, image.height - height):
                 placed.append((x, y, x + width, y + height))
                 pen.rectangle((x, y, x + width - 1, y + height - 1), fill=colour)
-                ink = "black" if 0.3 * colour[0] + 0.59 * colour[1] + 0.11 * colour[2] > 125 else "white"
                 for part in parts:
-                    canvas.paste(ink, (x + margin, y), part)
+                    canvas.paste("black", (x + margin, y), part)
                     x += part.width + margin
                 break
     return canvas

@@ -46,7 +46,7 @@ def expand(sources: Iterable[Source]) -> Iterator[Source | FileError]:
             yield FileError(source, error)
 
 
-def _files(path: Path) -> list[str]:
+def _files(path: Path) -> Iterable[str | FileError]:
     if path.is_dir():
         found: Iterable[Path] = walk(path)
     elif path.suffix.lower() == ".txt" and path.exists():
@@ -68,12 +68,12 @@ def _files(path: Path) -> list[str]:
     return files
 
 
-def _listed(path: Path) -> list[str]:
+def _listed(path: Path) -> Iterator[str | FileError]:
     """The entries of a list: relative to the list's folder or, failing that, to the current one."""
-    entries = [line.strip('"').replace("\\", "/") for _, line in read_lines(path)]
-    if not entries:
-        raise FileError(path, "is an empty list")
-    return [
-        str(path.parent / entry) if not is_live(entry) and (path.parent / entry).exists() else entry
-        for entry in entries
-    ]
+    lines = read_lines(path)
+    if not lines:
+        yield FileError(path, "is an empty list")
+    for number, line in lines:
+        entry = line.strip('"').replace("\\", "/")
+        found = entry if is_live(entry) else next(filter(os.path.exists, (str(path.parent / entry), entry)), None)
+        yield found or FileError(path, f"names {entry[:200]}, which does not exist", number)

@@ -76,7 +76,7 @@ def plot(
 
 def _ticks(top: float, about: int) -> list[float]:
     magnitude = 10 ** math.floor(math.log10(top / about))
-    step = next(magnitude * factor for factor in (1, 2, 5, 10) if magnitude * factor * about >= top * 0.999)
+    step = next(magnitude * factor for factor in (1, 2, 2.5, 5, 10) if magnitude * factor * about >= top * 0.999)
     return [float(f"{step * number:.6g}") for number in range(math.ceil(top / step - 1e-6) + 1)]
 
 

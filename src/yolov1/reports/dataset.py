@@ -72,7 +72,7 @@ def dataset_page(
             ),
             card(
                 "Problems",
-                f"The first {len(problems)} of {len(dataset.problems):,}." if problems else "None found.",
+                f"The first {MOST_PROBLEMS}." if len(problems) == MOST_PROBLEMS else "" if problems else "None found.",
                 table([], problems, "rows prose"),
                 wide=True,
             ),

@@ -47,7 +47,7 @@ def explanation_data(picture: Picture, spec: ModelSpec, how: Selection, outputs:
         "side": spec.grid,
         "slots": spec.boxes,
         "names": spec.names,
-        "colours": [f"rgb{class_colour(name, spec.names)}" for name in spec.names],
+        "colours": [f"rgb{class_colour(label)}" for label in range(len(spec.names))],
         "shown": shown.tolist(),
         "roots": spec.roots and spec.output != "sigmoid-all",
         "linear": spec.output == "linear",

@@ -134,8 +134,8 @@ class Loop:
         means = dict(zip(self.step.names, np.mean(self._unlogged, 0).tolist(), strict=True))
         self.reporter.update(state.progress, left, means | self._scores)
         logged = state.history[-1]["progress"] if state.history else 0
-        if not state.history and left > 1800:
-            self.reporter.say(f"At the first step's pace this run will take {clock(left)}; --minutes sets its length.")
+        if state.step == 10 and left > 1800:
+            self.reporter.say(f"At this pace the run will take another {clock(left)}; --minutes sets its length.")
         if state.history and int(state.progress * ROWS) == int(logged * ROWS):
             return
         row = {

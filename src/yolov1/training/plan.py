@@ -9,6 +9,7 @@ import torch
 from yolov1.core.parallel import usable_cores
 from yolov1.core.recipe import Recipe, Schedule
 from yolov1.core.spec import ModelSpec
+from yolov1.datasets.splits import TOO_FEW_TO_SPLIT
 from yolov1.nn.backbones import has_fixed_size
 from yolov1.nn.devices import has_bfloat16
 from yolov1.training.world import World
@@ -26,8 +27,10 @@ def plan_detection(recipe: Recipe, spec: ModelSpec, pictures: int, world: World)
     )
     if spec.plain:
         batch = min(64, max(4, pictures // 16))
-        samples = max(135 * pictures, 2400)
-        recipe = filled(recipe, augment="paper", freeze=0, early_size=1.0)
+        # From random weights a handful of pictures can only be memorised, which augmentation would just slow.
+        memorises = pictures < TOO_FEW_TO_SPLIT and not (recipe.init or recipe.backbone)
+        samples = max(135 * pictures, 800 if memorises else 2400)
+        recipe = filled(recipe, augment="none" if memorises else "paper", freeze=0, early_size=1.0)
     else:
         batch = min(32 if transformer else 64, max(16, pictures // 32)) if on_gpu else 8 if usable_cores() <= 4 else 16
         samples = (
@@ -43,7 +46,7 @@ def plan_detection(recipe: Recipe, spec: ModelSpec, pictures: int, world: World)
         )
     recipe = plan_schedule(recipe, spec, pictures, world, batch, samples)
     if recipe.optimiser == "sgd":
-        rate = PAPER_RATE * (recipe.batch or batch) / 64
+        rate = PAPER_RATE * max(0.1, (recipe.batch or batch) / 64)  # clipping makes the floor safe
     else:  # these normalise their steps, and the few steps of a small batch's short run need the full rate
         rate = 1e-4 if spec.plain else 1e-3 if transformer or recipe.optimiser == "adamw" else 2e-3
     return filled(recipe, rate=rate, loss="modern" if spec.output == "modern" else "paper")

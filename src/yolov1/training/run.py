@@ -87,7 +87,7 @@ class Run:
         return state.setup, state, tensors
 
     def begin(self, setup: Setup) -> None:
-        for leftover in self.folder.glob(".*.partial"):
+        for leftover in (*self.folder.glob(".*.partial"), *self.folder.glob(".tmp*")):  # ours, and safetensors'
             leftover.unlink()
         write_text(self._setup, msgspec.json.format(msgspec.json.encode(setup).decode()) + "\n")
 
