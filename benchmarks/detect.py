@@ -84,7 +84,7 @@ def starts(python: Path, picture: str, engines: list[str], rounds: int) -> None:
     commands |= {
         name: [python, "-c", script, PEER_HOME / name, picture] for name in ("yolo26n-640.pt", "yolo26n-640.onnx")
     }
-    runs = [{name: timed_process(line) for name, line in commands.items()} for _ in range(rounds)]
+    runs = [{name: timed_process(line) for name, line in commands.items()} for _ in range(rounds + 1)][1:]
     print("\n| process start to first result | s | peak MB |\n|---|---|---|")
     for name in commands:
         print(f"| {name} | {median(run[name][0] for run in runs):.2f} | {max(run[name][1] for run in runs):.0f} |")

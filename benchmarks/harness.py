@@ -23,6 +23,7 @@ OFFLINE = {
     "ORT_DISABLE_TELEMETRY": "1",
     "OPENVINO_TELEMETRY_OPTOUT": "1",
     "NNCF_CI": "1",
+    "PYTHONDONTWRITEBYTECODE": "",  # without cached bytecode, the peer would start several times as slowly
 }
 
 

@@ -69,12 +69,13 @@ def test_real_datasets_load_unedited(cli, name, counts, faults):
         "path: /home/someone/sets/x\ntrain: train/images\nval: valid/images\ntest:",
         "train: C:\\Users\\x\\set\\train\\images\nval: [/content/set/valid/images]",
         "train: train\nval: valid.txt",
+        "train: Train/IMAGES\nval: VALID.txt",
     ],
 )
 def test_splits_are_found_wherever_the_yaml_was_written(paths, monkeypatch):
     yolo("set", "train", "valid")
     yolo(".", "train", rows="0 0.1 0.1 0.1 0.1")  # a stranger where `../train` really points
-    write("set/valid.txt", "./valid/images/a.jpg")
+    write("set/valid.txt", "./valid/images/A.JPG")
     write("set/data.yaml", f"{paths}\nnames: [cat]")
     expected = {"train": [("cat", BOX)], "val": [("cat", BOX)]}
     assert contents("set") == contents("set/data.yaml") == expected

@@ -122,6 +122,22 @@ train({str(shapes)!r}, out="killed", **{QUICK})
     assert not list(Path("killed").glob(".*.partial"))
 
 
+@pytest.mark.parametrize(("decline", "kept"), [(0.1, 0), (0.001, -1)])
+def test_earlier_weights_are_kept_only_if_the_last_are_clearly_worse(shapes, monkeypatch, decline, kept):
+    seen = []
+
+    def detect(self, model, samples):
+        seen.append(model.network.out.weight.clone())
+        return real(self, model, samples)
+
+    real = detection.DetectionTask._detect
+    monkeypatch.setattr(detection.DetectionTask, "_detect", detect)
+    monkeypatch.setattr(detection, "OBJECTS_TO_CHOOSE_BY", 1)
+    monkeypatch.setattr(detection, "mean_ap", lambda _: {"map_voc12": 0.9 - decline * (len(seen) > 1)})
+    final = load_model(train(shapes, **QUICK)).network.out.weight
+    assert torch.equal(final, seen[:2][kept]) and not torch.equal(seen[0], seen[1])
+
+
 def test_a_changed_label_refuses_to_resume(shapes):
     shutil.copytree(shapes, "data")
     with pytest.raises(KeyboardInterrupt):

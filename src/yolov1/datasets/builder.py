@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 def clean_name(name: object) -> str:
     """A class name without stray spaces, and with accents composed as most systems type them."""
-    return unicodedata.normalize("NFC", str(name).strip())
+    return unicodedata.normalize("NFC", " ".join(str(name).split()))
 
 
 class Builder:

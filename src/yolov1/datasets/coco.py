@@ -11,7 +11,7 @@ import msgspec
 from yolov1.core.errors import FileError
 from yolov1.core.files import read_bytes
 from yolov1.datasets.builder import Builder, Row, clean_name
-from yolov1.datasets.paths import is_picture, split_named, split_of
+from yolov1.datasets.paths import folded, is_picture, split_named, split_of
 
 MAX_JSON_BYTES = 2 << 30
 
@@ -60,7 +60,7 @@ def parse_coco(path: Path) -> CocoFile:
 def read_coco(root: Path, annotation_files: Sequence[Path], files: Sequence[Path], builder: Builder) -> None:
     pictures = defaultdict(list)
     for picture in filter(is_picture, files):
-        pictures[picture.name].append(picture)
+        pictures[folded(picture.name)].append(picture)
     splits = {path: split_named(path.stem) or split_of(path.parent, root) for path in annotation_files}
     for path in sorted(annotation_files, key=lambda path: splits[path] != "train"):
         coco, split = parse_coco(path), splits[path]
@@ -73,7 +73,7 @@ def read_coco(root: Path, annotation_files: Sequence[Path], files: Sequence[Path
         for image in coco.images:
             rows = _rows(path, annotations.pop(str(image.id), []), names, builder)
             name = image.file_name.replace("\\", "/")
-            if found := _find(name, path.parent, pictures.get(name.rpartition("/")[2], []), split, root):
+            if found := _find(name, path.parent, pictures.get(folded(name.rpartition("/")[2]), []), split, root):
                 builder.add(
                     found, split, path, rows, stated_size=(image.width or 0, image.height or 0), picture_id=image.id
                 )

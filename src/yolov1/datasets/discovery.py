@@ -52,7 +52,8 @@ def _read_folder(root: Path) -> Builder:
     if configs and (has[".txt"] or not stems):
         return _read_file(_only(root, configs))
     jsons = [file for file in by_suffix.get(".json", []) if file.stem not in stems]
-    jsons = [file for file in jsons if _mentions(file, b'"images"', b'"annotations"', b'"categories"')]
+    keys = (b'"images"', b'"annotations"', b'"categories"')
+    jsons = [file for file in jsons if file.name.endswith(".coco.json") or _mentions(file, *keys)]
     if jsons := [file for file in jsons if file.name.startswith("instances")] or jsons:
         coco.read_coco(root, jsons, files, builder := Builder("COCO"))
     elif has[".xml"] and has[".xml"] >= has[".txt"]:

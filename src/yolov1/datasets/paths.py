@@ -2,8 +2,10 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from yolov1.datasets.builder import Builder
@@ -48,7 +50,30 @@ def relocate(written: str, bases: Sequence[Path]) -> Path | None:
     shortest = 2 if len(parts) > 1 and parts[-1].lower() in PICTURE_FOLDERS else 1  # `images` alone names no split
     endings = [Path(*parts[start:]) for start in range(max(1, len(parts) - shortest + 1))]
     forms = [path, *endings] if path.is_absolute() else [endings[0], path, *endings[1:]]
-    return next((base / form for form in forms for base in bases if os.path.exists(base / form)), None)  # noqa: PTH110
+    return next(filter(None, (_existing(base / form) for form in forms for base in bases)), None)
+
+
+def folded(name: str) -> str:
+    """A file's name as Windows and macOS compare it: whatever its case, and however its accents are composed."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _existing(path: Path) -> Path | None:
+    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
+        return path
+    folder = _existing(path.parent) if 0 < len(path.parts) < 100 and path.parent != path else None
+    if folder is None or not folder.is_dir():
+        return None
+    name = _folded_names(folder.absolute(), folder.stat().st_mtime_ns).get(folded(path.name))
+    return folder / name if name else None
+
+
+@lru_cache(64)
+def _folded_names(folder: Path, _modified: int) -> dict[str, str]:
+    try:
+        return {folded(entry.name): entry.name for entry in folder.iterdir()}
+    except PermissionError:  # such as someone else's home folder
+        return {}
 
 
 class LabelFinder:

@@ -74,7 +74,7 @@ def read_darknet(path: Path, builder: Builder) -> None:
     """Darknet's obj.data, which names the class list and the picture lists."""
     pairs = (line.partition("=") for _, line in read_lines(path) if not line.startswith("#"))
     config = {key.strip(): value.strip() for key, _, value in pairs}
-    bases = [path.parent, path.parent / ".."]
+    bases = [path.parent, path.parent.parent if path.parent.name not in ("", "..") else path.parent / ".."]
     if "train" not in config and "valid" not in config:
         raise FileError(path, "has no `train =` line")
     found = {key: relocate(config[key], bases) for key in ("names", "train", "valid", "test") if config.get(key)}
@@ -125,7 +125,9 @@ def names_near(root: Path, files: Sequence[Path]) -> list[str] | None:
 
 
 def _read_names(path: Path) -> list[str]:
-    return [clean_name(line) for _, line in read_lines(path)]
+    if lines := read_lines(path):
+        return [clean_name(line) for _, line in lines]
+    raise FileError(path, "is an empty list of classes")
 
 
 def _pictures_at(place: Path, bases: Sequence[Path], builder: Builder) -> Iterator[Path]:

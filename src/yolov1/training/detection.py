@@ -20,7 +20,7 @@ from yolov1.datasets.checks import drop_undecodable
 from yolov1.datasets.dataset import Sample, combine
 from yolov1.datasets.discovery import load_dataset
 from yolov1.datasets.splits import training_splits
-from yolov1.evaluation.matching import match
+from yolov1.evaluation.matching import Matches, match
 from yolov1.evaluation.summary import for_scoring, mean_ap
 from yolov1.evaluation.voc import best_threshold
 from yolov1.export.onnx import export_onnx
@@ -31,7 +31,7 @@ from yolov1.nn.backbones import has_fixed_size
 from yolov1.nn.engine import TorchEngine
 from yolov1.nn.losses import Loss, PaperLoss, modern_loss
 from yolov1.nn.model import Model
-from yolov1.nn.modelfile import load_model, save_model
+from yolov1.nn.modelfile import load_model, read_weights, save_model
 from yolov1.reports.html import gallery
 from yolov1.reports.samples import thumbnail
 from yolov1.training.augment import chosen_augmentation
@@ -42,10 +42,11 @@ from yolov1.training.plan import plan_detection
 from yolov1.training.progress import Reporter
 from yolov1.training.session import Trained, conduct
 from yolov1.training.start import drop_path, starting_model
-from yolov1.training.task import Task
+from yolov1.training.task import INTERIM_PICTURES, Task
 from yolov1.training.world import World
 
-INTERIM_PICTURES = 250
+OBJECTS_TO_CHOOSE_BY = 100
+OVERFITTING = 0.01  # of mAP
 
 
 def train(
@@ -89,6 +90,7 @@ def _loss_from_file(reference: str) -> Loss:
 class DetectionTask(Task):
     recipe: Recipe
     model: Model
+    held_out: list[Sample]
 
     def __init__(
         self,
@@ -100,6 +102,7 @@ class DetectionTask(Task):
         reporter: Reporter,
     ) -> None:
         super().__init__()
+        self.say = reporter.say
         dataset = combine([load_dataset(path) for path in data])
         self.samples, self.held_out = training_splits(dataset, recipe.seed, recipe.merge_val, reporter.say)
         reporter.warn_of(dataset.problems)
@@ -197,10 +200,34 @@ class DetectionTask(Task):
         return max(64, step * round(self.spec.size * (early if progress < 0.4 else (1 + early) / 2) / step))
 
     def validate(self, model: Any, folder: Path, last: bool) -> dict[str, float]:
-        samples = self.held_out if last else self.held_out[:: 1 + len(self.held_out) // INTERIM_PICTURES]
-        found = self._detect(model, samples)
+        """The model file holds the best weights so far. The last replace them unless they have clearly overfitted."""
+        file, interim = folder / "model.safetensors", self.held_out[:: 1 + len(self.held_out) // INTERIM_PICTURES]
+        found = self._detect(model, interim)
+        scores = self._scores(match(interim, self.names, found))
+        # Few objects give a score too noisy to choose by.
+        choosing = file.exists() and sum(len(sample.boxes) for sample in interim) >= OBJECTS_TO_CHOOSE_BY
+        best = read_weights(file)[0].provenance["val_map_voc12"] if choosing else 0
+        overfitted = best > scores["val_map_voc12"] + (OVERFITTING if last else 0)
+        if overfitted and not last:
+            return scores
+        if overfitted:
+            self.say(f"The last weights score {scores['val_map_voc12']:.3f}; keeping earlier ones that did better.")
+            model.network.load_state_dict(read_weights(file)[1])
+        samples = self.held_out if last else interim
+        if overfitted or len(samples) > len(interim):
+            found = self._detect(model, samples)
+        return self._keep(model, file, samples, found, last)
+
+    @staticmethod
+    def _scores(matches: Matches) -> dict[str, float]:
+        return {f"val_{name}": value for name, value in mean_ap(matches).items()}
+
+    def _keep(
+        self, model: Model, file: Path, samples: list[Sample], found: list[Result], last: bool
+    ) -> dict[str, float]:
+        """Save a model with its scores and its best threshold."""
         matches = match(samples, self.names, found)
-        scores = {f"val_{name}": value for name, value in mean_ap(matches).items()}
+        scores = self._scores(matches)
         if last and matches.object_counted.sum() < 30:  # too few to choose a threshold by
             extra = drop_undecodable(self.samples[:: 1 + len(self.samples) // 16], [])
             matches = match([*samples, *extra], self.names, found + self._detect(model, extra))
@@ -208,13 +235,12 @@ class DetectionTask(Task):
         provenance = self.spec.provenance | {"pictures": len(self.samples), "loss": Path(self.recipe.loss or "").name}
         if isinstance(self.loss, PaperLoss):
             provenance["paper_loss"] = asdict(self.loss)
-        model.spec = replace(
-            self.spec, selection=replace(self.spec.selection, threshold=threshold), provenance=provenance | scores
-        )
+        selection = replace(self.spec.selection, threshold=threshold)
+        model.spec = replace(self.spec, selection=selection, provenance=provenance | scores)
+        save_model(model, file)
         step = max(1, len(samples) // 8)
         shown = zip(samples[::step][:8], found[::step], strict=False)
         self.predictions = gallery((draw(thumbnail(s), f[f.scores >= threshold]), s.path.name) for s, f in shown)
-        save_model(model, folder / "model.safetensors")
         return scores | {"threshold": threshold}
 
     def _detect(self, model: Model, samples: Sequence[Sample]) -> list[Result]:

@@ -23,7 +23,7 @@ from yolov1.training.optimisers import Average, Optimiser, rate_factor
 from yolov1.training.progress import Reporter, clock
 from yolov1.training.run import Run, State, part_of
 from yolov1.training.step import Step
-from yolov1.training.task import Task
+from yolov1.training.task import INTERIM_PICTURES, Task
 from yolov1.training.world import World
 
 ROWS = 100  # of metrics.csv
@@ -52,7 +52,7 @@ class Loop:
             cpu.keep_freed_memory()
             cpu.speed_up(task)
         self.average, self.step = Average(task.model, self.mean), Step(task, self.optimiser, world)
-        self._save_due = self._validation_due = self._epochs_a_step = 0.0
+        self._save_due = self._epochs_a_step = 0.0
         self._unlogged: list[list[float]] = []
         self._scores: dict[str, float] = {}
 
@@ -155,10 +155,10 @@ class Loop:
 
     def _milestone(self, means: dict[str, float], left: float) -> None:
         state, scores = self.state, {}
-        if state.seconds >= self._validation_due:
-            began = time.monotonic()
+        validated = [row["step"] for row in state.history if any(key.startswith("val_") for key in row)]
+        worth = 20 * min(len(self.task.held_out), INTERIM_PICTURES)  # samples, so that it takes about 5% of the time
+        if not validated or (state.step - validated[-1]) * (self.task.recipe.batch or 0) >= worth:
             scores = self._scores = self.task.validate(self.mean, self.run.folder, last=False)
-            self._validation_due = state.seconds + 20 * (time.monotonic() - began)  # at most 5% of the time
         state.history[-1] |= scores
         self.reporter.milestone(state.progress, state.history[-1]["epoch"], left, means | scores)
         self._publish()

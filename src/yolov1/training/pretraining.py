@@ -32,7 +32,7 @@ from yolov1.training.feed import Labels
 from yolov1.training.plan import plan_pretraining
 from yolov1.training.progress import Reporter
 from yolov1.training.session import Trained, conduct
-from yolov1.training.task import Task
+from yolov1.training.task import INTERIM_PICTURES, Task
 from yolov1.training.world import World
 
 
@@ -80,6 +80,8 @@ class Trunk(nn.Module):
 
 
 class PretrainingTask(Task):
+    held_out: list[tuple[Path, str]]
+
     def __init__(
         self, folders: list[Path], recipe: Schedule, resumed: ModelSpec | None, world: World, reporter: Reporter
     ) -> None:
@@ -132,7 +134,7 @@ class PretrainingTask(Task):
                 self.say(f"warning: {error}")
                 return None
 
-        pairs, rows = self.held_out if last else self.held_out[:: 1 + len(self.held_out) // 1000], []
+        pairs, rows = self.held_out if last else self.held_out[:: 1 + len(self.held_out) // INTERIM_PICTURES], []
         for batch in chunks(filter(None, ordered_map(read, pairs, usable_cores())), 32):
             pictures, classes = (
                 torch.tensor(np.array(column), device=self.device) for column in zip(*batch, strict=True)

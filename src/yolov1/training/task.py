@@ -13,6 +13,8 @@ from yolov1.reports.html import Html
 from yolov1.training.augment import Augmentation
 from yolov1.training.feed import Labels
 
+INTERIM_PICTURES = 250  # the most that a validation before the last looks at
+
 
 class Task(nn.Module, ABC):
     """A model, its pictures and its objective. The module's own parameters are all that is trained or saved."""
@@ -22,6 +24,7 @@ class Task(nn.Module, ABC):
     spec: ModelSpec
     model: nn.Module
     paths: Sequence[Path]
+    held_out: Sequence[object]
     labels: Labels
     augmentation: Augmentation
     predictions: Html | None = None
