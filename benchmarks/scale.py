@@ -23,6 +23,7 @@ from PIL import Image
 from yolov1.media.sources import expand
 
 chance = random.Random(0)
+TINY = str(Path(__file__).resolve().parents[1] / "tests/fixtures/format1.safetensors")
 
 
 def box() -> list[float]:
@@ -80,6 +81,24 @@ def coco_set(count: int, boxes: int) -> str:
     return str(folder / "train.json")
 
 
+def video(frames: int) -> list[str]:
+    """A long clip with a tiny model, so that the memory of reading and writing is what shows."""
+    import av
+
+    frame = av.VideoFrame.from_image(Image.open(min(Path("photos").iterdir())).resize((320, 240))).reformat(
+        format="yuv420p"
+    )
+    with av.open(f"{frames}.mp4", "w") as file:
+        stream = file.add_stream("libx264", 25, {"preset": "ultrafast"}, width=320, height=240)
+        for frame.pts in range(frames):
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode(None))
+    subprocess.run(
+        [sys.executable, "-m", "yolov1", "detect", "photos", "--model", TINY], capture_output=True, check=True
+    )  # exports it
+    return ["detect", f"{frames}.mp4", "--model", TINY]
+
+
 CASES: dict[str, Callable[[], list[str]]] = {
     "detect, 100 pictures": lambda: ["detect", pictures(100), "--json"],
     "detect, 10,000 pictures": lambda: ["detect", pictures(10_000), "--json"],
@@ -92,6 +111,8 @@ CASES: dict[str, Callable[[], list[str]]] = {
         "--model",
         "small",
     ],
+    "detect and record, 200 frames, a tiny model": lambda: video(200),
+    "detect and record, 20,000 frames, a tiny model": lambda: video(20_000),
     "check, 5,000 label files": lambda: ["check", yolo_set(5000, 8, 20)],
     "check, 50,000 label files": lambda: ["check", yolo_set(50_000, 8, 20)],
     "check, a 500 MB COCO file of 20,000 pictures": lambda: ["check", coco_set(20_000, 30)],

@@ -147,3 +147,14 @@ def test_a_dataset_with_its_own_class_order_matches_by_name(cli):
     assert cli("eval", "set", "--json").json[0]["map_voc12"] == 1
     write("set/classes.txt", "zebra\nlion")
     assert "none of the dataset's classes" in cli("eval", "set").err
+
+
+@pytest.mark.parametrize(("ids", "status"), [((0, 1), 0), ((3, 2), 0), ((1, 1), 1)])
+def test_coco_results_for_a_dataset_without_ids_count_from_0_or_1_or_are_refused(cli, ids, status):
+    write("set/7.jpg", CAT.read_bytes())
+    write("set/7.txt", "1 0.5 0.5 1 1")
+    write("set/classes.txt", "a\nb\nc")
+    results = [{"image_id": 7, "category_id": number, "bbox": [0, 0, 451, 300], "score": 1} for number in ids]
+    result = cli("eval", "set", "--detections", write("found.json", results), "--json")
+    assert result.status == status
+    assert "from 0 or from 1" in result.err if status else result.json[0]["map_voc12"] == 1

@@ -16,6 +16,7 @@ from yolov1.nn.assign import Targets
 from yolov1.nn.grid import split
 from yolov1.nn.losses import PaperLoss, modern_loss
 from yolov1.nn.modelfile import load_model
+from yolov1.training import start
 from yolov1.training.augment import AUGMENTATIONS, Augmentation
 from yolov1.training.cpu import Depthwise, speed_up
 from yolov1.training.feed import Labels, PictureCache, batches
@@ -148,3 +149,12 @@ def test_known_classes_keep_their_rows_of_the_last_layer():
 def test_random_weights_are_announced(capsys):
     starting_model(Recipe(preset="fast", size=64), ("a",), Reporter(False))
     assert "random weights" in capsys.readouterr().err
+
+
+def test_vgg16_takes_timms_convolutions(monkeypatch):
+    source = start.timm_backbone("vgg16", 224, False)
+    monkeypatch.setattr(start, "timm_backbone", lambda *_: source)
+    model = starting_model(Recipe(preset="vgg16", backbone="vgg16.tv_in1k", size=64), ("a",), Reporter(True))
+    x = torch.rand(1, 3, 64, 64)
+    torch.testing.assert_close(model.network.layers[:18](x), source(x)[0])
+    assert model.spec.input == "imagenet"

@@ -116,9 +116,8 @@ def _open_view() -> "LiveView":
 
     view = LiveView()
     note(f"Watch at {view.address}")
-    if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(
-        os.environ
-    ):  # else a text browser would take the terminal
+    has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+    if has_display:  # without one, a text browser would take over the terminal
         webbrowser.open(view.address)
     return view
 

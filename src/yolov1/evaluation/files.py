@@ -129,7 +129,7 @@ def _from_coco(
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise FileError(path, f"is not a COCO results file in UTF-8: {error}") from None
     by_id = {str(sample.id): index for index, sample in enumerate(dataset.splits[split]) if sample.id is not None}
-    ids = dataset.category_ids.get(split) or {name: number for number, name in enumerate(dataset.names)}
+    ids = dataset.category_ids.get(split) or _numbering(path, results, dataset.names)
     names = {str(number): name for name, number in ids.items()}
     for result in results:
         name = result.category_name or names.get(str(result.category_id))
@@ -139,3 +139,11 @@ def _from_coco(
         x, y, width, height = result.bbox
         picture = by_id.get(image, image) if by_id and not result.file_name else find(result.file_name or image)
         yield picture, [_Found(name, result.score, (x, y, x + width, y + height))]
+
+
+def _numbering(path: Path, results: list[_CocoResult], names: tuple[str, ...]) -> dict[str, int | str]:
+    """Ids for a dataset that has none: its classes in order, from 0 or from 1 as the results show."""
+    used = {str(result.category_id) for result in results if not result.category_name}
+    if used and not used & {"0", str(len(names))}:
+        raise FileError(path, "does not show whether its category ids count from 0 or from 1; add `category_name`")
+    return {name: number for number, name in enumerate(names, 0 if "0" in used else 1)}

@@ -86,7 +86,7 @@ def _resample(pictures: Tensor, corner: Tensor, extent: Tensor, tiles: Tensor, s
     tall = (pictures.flatten(0, 1).permute(2, 0, 1) - torch.full((1, 1, 1), GREY, device=pictures.device)).expand(
         count, -1, -1, -1
     )
-    sampled = grid_sample(tall, grid, padding_mode="border", align_corners=False)
+    sampled = grid_sample(tall, grid, align_corners=False)
     return sampled.mul_((inside[:, 1, :, None] * inside[:, 0, None, :])[:, None]).add_(GREY)
 
 

@@ -118,7 +118,7 @@ class Loop:
 
     def _check(self, loss: float) -> None:
         state = self.state
-        if not math.isfinite(loss) or loss > 100 * max(state.first_loss or math.inf, 1):
+        if not math.isfinite(loss) or loss > 100 * max(state.first_loss or math.inf, 10):
             raise Yolov1Error(
                 f"the loss diverged to {loss:.3g} at step {state.step}. "
                 f"The last good state is kept in {self.run.folder}; "

@@ -67,7 +67,7 @@ def plan_schedule(recipe: R, spec: ModelSpec, pictures: int, world: World, batch
         recipe = filled(recipe, epochs=math.ceil(samples / pictures))
     # About 250 MB of activations for a picture of 448 pixels; on a CPU, larger chunks gain nothing.
     room = torch.cuda.mem_get_info()[1] * 0.5 if world.device.type == "cuda" else 4e9
-    long_run = (recipe.minutes or 0) >= 10 or (recipe.epochs or 0) * pictures >= 500_000
+    long_run = (recipe.minutes or 0) >= 30 or (recipe.epochs or 0) * pictures >= 1_000_000
     return filled(
         replace(recipe, batch=batch, size=spec.size),
         chunk=min(batch // world.size, max(1, int(room / (250e6 * (spec.size / 448) ** 2)))),
