@@ -122,8 +122,8 @@ train({str(shapes)!r}, out="killed", **{QUICK})
     assert not list(Path("killed").glob(".*.partial"))
 
 
-@pytest.mark.parametrize(("decline", "kept"), [(0.1, 0), (0.001, -1)])
-def test_earlier_weights_are_kept_only_if_the_last_are_clearly_worse(shapes, monkeypatch, decline, kept):
+@pytest.mark.parametrize(("scores", "share"), [([0.9, 0.899], 0), ([0.9, 0.8, 0.91], 0.5), ([0.9, 0.8, 0.85, 0.9], 1)])
+def test_overfitted_weights_are_drawn_back_to_the_best(shapes, monkeypatch, scores, share):
     seen = []
 
     def detect(self, model, samples):
@@ -133,9 +133,10 @@ def test_earlier_weights_are_kept_only_if_the_last_are_clearly_worse(shapes, mon
     real = detection.DetectionTask._detect
     monkeypatch.setattr(detection.DetectionTask, "_detect", detect)
     monkeypatch.setattr(detection, "OBJECTS_TO_CHOOSE_BY", 1)
-    monkeypatch.setattr(detection, "mean_ap", lambda _: {"map_voc12": 0.9 - decline * (len(seen) > 1)})
+    monkeypatch.setattr(detection, "mean_ap", lambda _: {"map_voc12": scores[len(seen) - 1]})
     final = load_model(train(shapes, **QUICK)).network.out.weight
-    assert torch.equal(final, seen[:2][kept]) and not torch.equal(seen[0], seen[1])
+    assert len(seen) == len(scores) and not torch.equal(seen[0], seen[1])
+    assert torch.equal(final, seen[1].lerp(seen[0], share))
 
 
 def test_a_changed_label_refuses_to_resume(shapes):

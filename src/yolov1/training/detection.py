@@ -46,7 +46,7 @@ from yolov1.training.task import INTERIM_PICTURES, Task
 from yolov1.training.world import World
 
 OBJECTS_TO_CHOOSE_BY = 100
-OVERFITTING = 0.01  # of mAP
+OVERFITTING = 0.005  # of mAP
 
 
 def train(
@@ -200,23 +200,32 @@ class DetectionTask(Task):
         return max(64, step * round(self.spec.size * (early if progress < 0.4 else (1 + early) / 2) / step))
 
     def validate(self, model: Any, folder: Path, last: bool) -> dict[str, float]:
-        """The model file holds the best weights so far. The last replace them unless they have clearly overfitted."""
+        """The model file holds the best weights so far.
+
+        The last replace them, unless they have overfitted: then the mean of the two does, which has the earlier
+        weights' recall and the later ones' tight boxes. If even that is clearly worse, the earlier weights stay.
+        """
         file, interim = folder / "model.safetensors", self.held_out[:: 1 + len(self.held_out) // INTERIM_PICTURES]
         found = self._detect(model, interim)
         scores = self._scores(match(interim, self.names, found))
         # Few objects give a score too noisy to choose by.
-        choosing = file.exists() and sum(len(sample.boxes) for sample in interim) >= OBJECTS_TO_CHOOSE_BY
-        best = read_weights(file)[0].provenance["val_map_voc12"] if choosing else 0
-        overfitted = best > scores["val_map_voc12"] + (OVERFITTING if last else 0)
-        if overfitted and not last:
-            return scores
-        if overfitted:
-            self.say(f"The last weights score {scores['val_map_voc12']:.3f}; keeping earlier ones that did better.")
-            model.network.load_state_dict(read_weights(file)[1])
-        samples = self.held_out if last else interim
-        if overfitted or len(samples) > len(interim):
-            found = self._detect(model, samples)
-        return self._keep(model, file, samples, found, last)
+        if file.exists() and sum(len(sample.boxes) for sample in interim) >= OBJECTS_TO_CHOOSE_BY:
+            earlier, weights, _ = read_weights(file)
+            best = earlier.provenance["val_map_voc12"]
+            if not last and scores["val_map_voc12"] < best:
+                return scores
+            for share, kept in ((0.5, "their mean with"), (1, "only")):
+                if scores["val_map_voc12"] >= best - OVERFITTING:
+                    break
+                self.say(f"The last weights have overfitted; trying {kept} the best earlier ones.")
+                for name, tensor in model.network.state_dict().items():
+                    if tensor.is_floating_point():
+                        tensor.lerp_(weights[name].to(tensor.device), share)
+                found = self._detect(model, interim)
+                scores = self._scores(match(interim, self.names, found))
+        if last and len(self.held_out) > len(interim):
+            return self._keep(model, file, self.held_out, self._detect(model, self.held_out), last)
+        return self._keep(model, file, interim, found, last)
 
     @staticmethod
     def _scores(matches: Matches) -> dict[str, float]:

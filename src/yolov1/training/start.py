@@ -51,7 +51,7 @@ def drop_path(spec: ModelSpec) -> float:
 
 def _spec(recipe: Recipe, old: ModelSpec, names: tuple[str, ...]) -> ModelSpec:
     """The starting spec with the dataset's classes and the recipe's changes."""
-    spec = replace(old, names=names, task="detect", selection=Selection(vote=0.7))
+    spec = replace(old, names=names, task="detect")
     if recipe.backbone:
         require(
             not old.plain or old.architecture == "vgg16", f"{old.architecture} has no backbone; see `yolov1 pretrain`"
@@ -60,6 +60,10 @@ def _spec(recipe: Recipe, old: ModelSpec, names: tuple[str, ...]) -> ModelSpec:
     output = recipe.output or ("modern" if recipe.loss == "modern" else None)
     require(recipe.loss != "modern" or output == "modern", "the modern loss needs the modern output")
     spec = overridden(spec, boxes=recipe.boxes, output=output, input=recipe.input)
+    # Soft-NMS pays where many cells answer for each object.
+    spec = replace(
+        spec, selection=Selection(nms="linear", iou=0.3, vote=0.8) if spec.output == "modern" else Selection(vote=0.7)
+    )
     if spec.plain:
         fixed = recipe.init and recipe.batch_norm not in (None, old.batch_norm)
         require(not fixed, f"{recipe.init} was trained {'with' if old.batch_norm else 'without'} batch norm")
