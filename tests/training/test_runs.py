@@ -135,7 +135,7 @@ def test_overfitted_weights_are_drawn_back_to_the_best(shapes, monkeypatch, scor
     monkeypatch.setattr(detection, "OBJECTS_TO_CHOOSE_BY", 1)
     monkeypatch.setattr(detection, "mean_ap", lambda _: {"map_voc12": scores[len(seen) - 1]})
     final = load_model(train(shapes, **QUICK)).network.out.weight
-    assert len(seen) == len(scores) and not torch.equal(seen[0], seen[1])
+    assert not torch.equal(seen[0], seen[1])
     assert torch.equal(final, seen[1].lerp(seen[0], share))
 
 

@@ -128,7 +128,7 @@ class DetectionTask(Task):
         self.augmentation = chosen_augmentation(recipe)
         millions = sum(weight.numel() for weight in self.model.parameters()) / 1e6
         a_picture = 0.002 if world.device.type == "cuda" else 0.015 * millions**0.5 * (spec.size / 448) ** 2
-        self.finishing_seconds = 13 + 0.15 * millions + a_picture * len(self.held_out)  # mostly the export
+        self.finishing_seconds = 13 + 0.15 * millions + 3 * a_picture * len(self.held_out)  # export, validations
         if self.teacher:
             blank = torch.zeros(2, 3, spec.size, spec.size)
             with torch.no_grad():
