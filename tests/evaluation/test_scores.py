@@ -158,3 +158,9 @@ def test_coco_results_for_a_dataset_without_ids_count_from_0_or_1_or_are_refused
     result = cli("eval", "set", "--detections", write("found.json", results), "--json")
     assert result.status == status
     assert "from 0 or from 1" in result.err if status else result.json[0]["map_voc12"] == 1
+
+
+def test_a_rare_class_has_its_say_in_the_threshold():
+    common = [[n * 20, 0, n * 20 + 10, 10] for n in range(20)]
+    found = detections([*common, FAR, FAR, B], [0.9] * 20 + [0.6, 0.6, 0.4], [0] * 22 + [1], "ab")
+    assert best_threshold(match([sample([*common, B], [0] * 20 + [1])], ("a", "b"), [found]))["threshold"] <= 0.4

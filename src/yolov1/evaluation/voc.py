@@ -45,10 +45,20 @@ THRESHOLDS = np.arange(1, 100) / 100
 
 
 def by_threshold(matches: Matches) -> dict[str, np.ndarray]:
-    """Precision, recall and F1 over all classes at each of THRESHOLDS."""
-    kept = np.searchsorted(-matches.scores[matches.counted], -THRESHOLDS, "right")
-    hits, objects = np.append(0, matches.hit[matches.counted].cumsum())[kept], max(1, matches.object_counted.sum())
-    return {"precision": hits / np.maximum(kept, 1), "recall": hits / objects, "f1": 2 * hits / (kept + objects)}
+    """Precision, recall and F1 at each of THRESHOLDS: means over the classes, so that a rare one is not drowned out."""
+
+    def reaching(which: np.ndarray) -> np.ndarray:
+        counts = np.zeros((len(matches.names), len(THRESHOLDS) + 1))
+        np.add.at(counts, (matches.labels[which], np.searchsorted(THRESHOLDS, matches.scores[which], "right")), 1)
+        return counts[present, ::-1].cumsum(1)[:, -2::-1]
+
+    present = np.flatnonzero(matches.objects_per_class)
+    kept, hits, objects = reaching(matches.counted), reaching(matches.hit), matches.objects_per_class[present, None]
+    return {
+        "precision": (hits / np.maximum(kept, 1)).sum(0) / np.maximum((kept > 0).sum(0), 1),
+        "recall": (hits / objects).sum(0) / max(1, len(present)),
+        "f1": (2 * hits / (kept + objects)).sum(0) / max(1, len(present)),
+    }
 
 
 def best_threshold(matches: Matches) -> dict[str, float]:

@@ -12,7 +12,7 @@ from yolov1.evaluation.matching import Matches
 from yolov1.evaluation.mistakes import KINDS, PUBLISHED, confusion, kinds
 from yolov1.evaluation.voc import THRESHOLDS, by_threshold, curves
 from yolov1.reports.charts import bars, legend, plot, stacked
-from yolov1.reports.html import Html, card, cards, figures, gallery, join, page, percent, table, tag
+from yolov1.reports.html import Html, card, cards, column, figures, gallery, join, page, percent, table, tag
 from yolov1.reports.samples import outlined
 
 Scored = tuple[dict[str, Any], Matches]
@@ -27,6 +27,16 @@ def evaluation_page(data: str, scored: Sequence[Scored]) -> str:
     sizes = {"small: under 32² px": "coco_ap_small", "medium": "coco_ap_medium", "large: over 96² px": "coco_ap_large"}
     size_rows = [(name, [s[k] for s in summaries], [percent(s[k]) for s in summaries]) for name, k in sizes.items()]
     each = [(f" · {s['model']}" if len(scored) > 1 else "", s, matches) for s, matches in scored]
+    few = len(first["classes"]) <= 12
+    by_class = card("AP by class", f"All-point AP at IoU {first['iou']:g}, weakest first.", key, _class_bars(summaries))
+    by_size = card(
+        "AP by object size", "COCO AP, over IoU 0.5 to 0.95.", bars(["size", *["AP"] * len(models)], size_rows, 1)
+    )
+    errors = card(
+        "Why it is wrong",
+        "The paper's analysis of each class's N best detections, N being its objects. Its own figures are for VOC2007.",
+        _errors(summaries),
+    )
     return page(
         " and ".join(models),
         f"Scored on {first['pictures']:,} pictures of {data} ({first['split']} split)",
@@ -35,22 +45,8 @@ def evaluation_page(data: str, scored: Sequence[Scored]) -> str:
                 card("", "", tag("h3", s["model"], style="margin-top:0") if title else "", _headline(s), wide=not title)
                 for title, s, _ in each
             ),
-            card("AP by class", f"All-point AP at IoU {first['iou']:g}, weakest first.", key, _class_bars(summaries)),
-            tag(
-                "div",
-                card(
-                    "Why it is wrong",
-                    "The paper's analysis of each class's N best detections, N being its objects. "
-                    "Its own figures are for VOC2007.",
-                    _errors(summaries),
-                ),
-                card(
-                    "AP by object size",
-                    "COCO AP, over IoU 0.5 to 0.95.",
-                    bars(["size", *["AP"] * len(models)], size_rows, 1),
-                ),
-                style="display:grid;gap:16px;grid-template-columns:minmax(0,1fr)",
-            ),
+            # Few classes leave room under their own card; many need the whole column.
+            *((column(by_class, by_size), errors) if few else (by_class, column(errors, by_size))),
             card(
                 "Precision and recall",
                 "Precision (up) against recall (across), weakest class first.",

@@ -52,6 +52,11 @@ def cards(*children: Html) -> Html:
     return tag("div", *children, class_="cards")
 
 
+def column(*children: Html) -> Html:
+    """Cards that share one place, one above the other."""
+    return tag("div", *children, style="display:grid;gap:16px;grid-template-columns:minmax(0,1fr)")
+
+
 def card(title: str, note: str, *children: object, wide: bool = False) -> Html:
     heading = [tag("h2", title), tag("p", note, class_="note")] if title else []
     return tag("section", *heading, *children, class_="card wide" if wide else "card")
