@@ -14,10 +14,13 @@ from support import FIXTURES, LARGE, ROOT, picture, write
 
 from yolov1 import Detector, Yolov1Error, load_dataset, load_model, pretrain, train
 from yolov1.core.boxes import iou
+from yolov1.core.recipe import Recipe
 from yolov1.nn import modelfile
 from yolov1.nn.losses import modern_loss
 from yolov1.training import detection, loop
+from yolov1.training.progress import Reporter
 from yolov1.training.run import Run
+from yolov1.training.start import starting_model
 
 QUICK = {"size": 64, "epochs": 4, "batch": 4, "quiet": True}
 
@@ -104,6 +107,7 @@ def test_a_kill_in_the_middle_of_a_save_loses_nothing(shapes):
     script = f"""
 import os, signal
 from yolov1 import train
+from yolov1.core.recipe import Recipe
 from yolov1.nn import modelfile
 from yolov1.training import loop
 save, calls = modelfile.save_file, []
@@ -251,6 +255,7 @@ def test_pretraining_learns_and_starts_a_detector(shapes, teacher, monkeypatch):
             )
     run = pretrain("pictures", preset="fast", size=64, epochs=12, teacher=teacher, quiet=True)
     assert run.metrics["val_similarity" if teacher else "val_top1"] > 0.7
+    assert starting_model(Recipe(init=str(run.folder)), ("a",), Reporter(True)).spec.size == 448
     detector = train(shapes, init=run, freeze=99, **QUICK | {"epochs": 1})
     assert torch.equal(
         load_model(detector).network.layers[2][0].weight, modelfile.read_weights(run)[1]["layers.2.0.weight"]

@@ -52,6 +52,8 @@ def drop_path(spec: ModelSpec) -> float:
 def _spec(recipe: Recipe, old: ModelSpec, names: tuple[str, ...]) -> ModelSpec:
     """The starting spec with the dataset's classes and the recipe's changes."""
     spec = replace(old, names=names, task="detect")
+    if old.task == "pretrain" and old.architecture in PRESETS:
+        spec = replace(spec, size=PRESETS[old.architecture].size)  # the paper doubles the input for detection
     if recipe.backbone:
         require(
             not old.plain or old.architecture == "vgg16", f"{old.architecture} has no backbone; see `yolov1 pretrain`"
