@@ -42,8 +42,8 @@ def command(data: Path, /, *, out: Path | None = None, json: bool = False) -> No
 
 
 def _page(data: Path, dataset: "Dataset", findings: dict[str, Any]) -> str:
+    from yolov1.datasets.splits import spread
     from yolov1.reports.dataset import dataset_page
-    from yolov1.reports.samples import spread
 
     previews = None
     if find_spec("torch"):

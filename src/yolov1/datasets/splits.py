@@ -12,6 +12,11 @@ T = TypeVar("T")
 TOO_FEW_TO_SPLIT = 20
 
 
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """Up to `count` items, evenly spaced."""
+    return list(items[:: max(1, len(items) // count)][:count])
+
+
 def hold_out(items: Sequence[T], seed: int, most: int = 500) -> tuple[list[T], list[T]]:
     """A seeded 85% and 15%, each in its order."""
     held = set(random.Random(seed).sample(range(len(items)), min(most, round(0.15 * len(items)))))

@@ -14,6 +14,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_
 
 from yolov1.core.spec import METADATA_KEY, ModelSpec
 from yolov1.datasets.dataset import Sample
+from yolov1.datasets.splits import spread
 from yolov1.evaluation.matching import match
 from yolov1.evaluation.summary import for_scoring, mean_ap
 from yolov1.inference.detector import Detector
@@ -31,7 +32,7 @@ class Measured(NamedTuple):
 
 class _Pictures(CalibrationDataReader):
     def __init__(self, samples: Sequence[Sample], size: int) -> None:
-        chosen = samples[:: max(1, len(samples) // CALIBRATION_PICTURES)][:CALIBRATION_PICTURES]
+        chosen = spread(samples, CALIBRATION_PICTURES)
         self._feeds = ({"pictures": read_picture(sample.path, size).stretched(size)[None]} for sample in chosen)
 
     def get_next(self) -> dict[str, np.ndarray] | None:

@@ -8,9 +8,10 @@ from PIL import Image
 
 from yolov1.datasets.checks import centres_per_cell
 from yolov1.datasets.dataset import Dataset, Sample
+from yolov1.datasets.splits import spread
 from yolov1.reports.charts import bars, legend, plot
 from yolov1.reports.html import Html, card, cards, figures, gallery, join, page, percent, table, tag
-from yolov1.reports.samples import labelled, spread, thumbnail
+from yolov1.reports.samples import labelled, thumbnail
 
 MOST_PROBLEMS, MOST_DOTS = 500, 1500
 

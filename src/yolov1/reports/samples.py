@@ -40,8 +40,3 @@ def outlined(
         for box in boxes:
             pen.rectangle((box * scale).tolist(), outline=colour, width=4)
     return image
-
-
-def spread(samples: Sequence[Sample], count: int) -> list[Sample]:
-    """Up to `count` samples, evenly spaced."""
-    return list(samples[:: max(1, len(samples) // count)][:count])

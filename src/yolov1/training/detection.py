@@ -19,7 +19,7 @@ from yolov1.core.spec import ModelSpec
 from yolov1.datasets.checks import drop_undecodable
 from yolov1.datasets.dataset import Sample, combine
 from yolov1.datasets.discovery import load_dataset
-from yolov1.datasets.splits import training_splits
+from yolov1.datasets.splits import spread, training_splits
 from yolov1.evaluation.matching import Matches, match
 from yolov1.evaluation.summary import for_scoring, mean_ap
 from yolov1.evaluation.voc import best_threshold
@@ -247,8 +247,7 @@ class DetectionTask(Task):
         selection = replace(self.spec.selection, threshold=threshold)
         model.spec = replace(self.spec, selection=selection, provenance=provenance | scores)
         save_model(model, file)
-        step = max(1, len(samples) // 8)
-        shown = zip(samples[::step][:8], found[::step], strict=False)
+        shown = spread(list(zip(samples, found, strict=True)), 8)
         self.predictions = gallery((draw(thumbnail(s), f[f.scores >= threshold]), s.path.name) for s, f in shown)
         return scores | {"threshold": threshold}
 
@@ -259,7 +258,7 @@ class DetectionTask(Task):
         detector.selection = for_scoring(self.spec.selection, samples)
         return list(detector.stream([sample.path for sample in samples]))
 
-    def finish(self, model: Any, folder: Path) -> None:
+    def finish(self, folder: Path) -> None:
         export_onnx(load_model(folder), folder / "model.onnx")
 
 

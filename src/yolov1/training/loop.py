@@ -189,7 +189,7 @@ class Loop:
         scores = self.task.validate(self.mean, self.run.folder, last=True)
         last |= scores
         self.reporter.milestone(1, last["epoch"], 0, scores)
-        self.task.finish(self.mean, self.run.folder)
+        self.task.finish(self.run.folder)
         self.state.finished = True
         self._publish(running=False)
         self.run.save(self.state, {})  # a finished run needs no weights but its model's

@@ -42,7 +42,7 @@ class Task(nn.Module, ABC):
     def validate(self, model: nn.Module, folder: Path, last: bool) -> dict[str, float]:
         """Score the averaged model, and save it in the run's folder. Only the last call need use every picture."""
 
-    def finish(self, model: nn.Module, folder: Path) -> None:
+    def finish(self, folder: Path) -> None:
         """Write what only a finished run has."""
 
     def size_at(self, progress: float) -> int:
