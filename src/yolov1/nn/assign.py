@@ -21,10 +21,10 @@ class Targets(NamedTuple):
     """(N, M): true for objects, false for padding."""
 
     @staticmethod
-    def pad(boxes: Sequence[ArrayLike], labels: Sequence[ArrayLike], length: int = 1) -> "Targets":
-        """Pad each picture's boxes and class numbers to the longest, and to at least `length`."""
+    def pad(boxes: Sequence[ArrayLike], labels: Sequence[ArrayLike]) -> "Targets":
+        """Pad each picture's boxes and class numbers to the longest."""
         rows = [torch.as_tensor(row, dtype=torch.float32).reshape(-1, 4) for row in boxes]
-        shape = (len(rows), max(length, *map(len, rows)))
+        shape = (len(rows), max(1, *map(len, rows)))
         padded = Targets(
             torch.zeros(*shape, 4), torch.zeros(shape, dtype=torch.long), torch.zeros(shape, dtype=torch.bool)
         )

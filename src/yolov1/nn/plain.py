@@ -140,4 +140,4 @@ class PlainNetwork(nn.Module):
         return features, features, last_layer(self.out, self.layers[self.spatial :](features)).reshape(-1, *self.shape)
 
     def forward(self, x: Tensor) -> Tensor:
-        return last_layer(self.out, self.layers(x)).reshape(-1, *self.shape)
+        return self.maps(x)[-1]

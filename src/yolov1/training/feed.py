@@ -15,7 +15,7 @@ from torch import Tensor
 from yolov1.core.errors import FileError
 from yolov1.core.files import replacing, write_text
 from yolov1.core.parallel import ordered_map, usable_cores
-from yolov1.media.pictures import read_picture, stretch
+from yolov1.media.pictures import read_picture
 from yolov1.nn.assign import Targets
 from yolov1.training.world import World
 
@@ -47,7 +47,7 @@ class PictureCache:
     def _build(self, paths: Sequence[Path]) -> None:
         def read(path: Path) -> np.ndarray | FileError:
             try:
-                return stretch(read_picture(path, self._shape[1]).image, self._shape[1])
+                return read_picture(path, self._shape[1]).stretched(self._shape[1])
             except FileError as error:
                 return error
 

@@ -19,7 +19,7 @@ from yolov1.core.recipe import Schedule
 from yolov1.core.spec import ModelSpec, overridden
 from yolov1.datasets.paths import is_picture, split_of
 from yolov1.datasets.splits import hold_out
-from yolov1.media.pictures import read_picture, stretch
+from yolov1.media.pictures import read_picture
 from yolov1.nn.assign import Targets
 from yolov1.nn.backbones import expected_input, size_step, timm_backbone
 from yolov1.nn.model import Normalise
@@ -127,9 +127,7 @@ class PretrainingTask(Task):
     def validate(self, model: nn.Module, folder: Path, last: bool) -> dict[str, float]:
         def read(pair: tuple[Path, str]) -> tuple[np.ndarray, int] | None:
             try:
-                return stretch(read_picture(pair[0], self.spec.size).image, self.spec.size), self.numbers.get(
-                    pair[1], -1
-                )
+                return read_picture(pair[0], self.spec.size).stretched(self.spec.size), self.numbers.get(pair[1], -1)
             except FileError as error:
                 self.say(f"warning: {error}")
                 return None
