@@ -9,9 +9,9 @@ import numpy as np
 
 from yolov1.core.errors import FileError, optional_imports, require
 from yolov1.core.files import AnyPath, write_text
+from yolov1.core.names import class_numbers
 from yolov1.core.spec import Suppression
 from yolov1.datasets.single import sample_of
-from yolov1.evaluation.matching import class_numbers
 from yolov1.inference.detector import Detector
 from yolov1.media.pictures import Source, name_of, read_picture
 from yolov1.reports.explanation import explanation_data, explanation_page

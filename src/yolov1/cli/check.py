@@ -5,8 +5,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from yolov1.cli.terminal import counted, note, print_table
+from yolov1.cli.terminal import note, print_table
 from yolov1.core.files import results_folder, write_text
+from yolov1.core.words import counted
 
 if TYPE_CHECKING:
     from yolov1.datasets.dataset import Dataset

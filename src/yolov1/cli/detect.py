@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from yolov1.cli.options import DetectorOptions
-from yolov1.cli.terminal import counted, note, with_progress
+from yolov1.cli.terminal import note, with_progress
 from yolov1.core.errors import FileError, Yolov1Error, optional_imports, require
 from yolov1.core.files import results_folder
 from yolov1.core.spec import ResultFormat
+from yolov1.core.words import counted, listed
 
 if TYPE_CHECKING:
     from yolov1.core.detections import Detections
@@ -159,4 +160,4 @@ class _Tally:
 
 
 def _listed(objects: Counter[str]) -> str:
-    return ", ".join(f"{number:,} {name}" for name, number in objects.most_common())
+    return listed([f"{number:,} {name}" for name, number in objects.most_common()])

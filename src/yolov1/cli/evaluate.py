@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from yolov1.cli.options import DetectorOptions
-from yolov1.cli.terminal import counted, note, print_table, with_progress
+from yolov1.cli.terminal import note, print_table, with_progress
 from yolov1.core.errors import FileError, first_few, require
 from yolov1.core.files import results_folder, write_text
+from yolov1.core.words import counted
 
 if TYPE_CHECKING:
     from yolov1.core.detections import Detections
@@ -45,8 +46,9 @@ def command(
     json
         Print the scores as JSON, a line for each model.
     """
+    from yolov1.core.names import class_numbers
     from yolov1.datasets.discovery import load_dataset
-    from yolov1.evaluation.matching import class_numbers, match
+    from yolov1.evaluation.matching import match
     from yolov1.evaluation.summary import summarise
 
     require(0 < iou <= 1, "--iou must be above 0 and at most 1")

@@ -11,10 +11,6 @@ def note(message: object) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('x', 's')) else 's'}"
-
-
 def with_progress(items: Iterable[T], description: str, total: int | None) -> Generator[T, None, None]:
     """The items, under a progress bar if there are many and a person is watching."""
     if not sys.stderr.isatty() or (total is not None and total <= 8):

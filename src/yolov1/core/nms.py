@@ -81,13 +81,13 @@ def suppress(found: Scored, how: Selection) -> Scored:
     return Scored(boxes, scores.astype(np.float32), found.labels[winners])
 
 
-def vote(kept: Scored, boxes: np.ndarray, scores: np.ndarray, least_overlap: float) -> Scored:
+def vote(kept: Scored, boxes: np.ndarray, scores: np.ndarray, how: Selection) -> Scored:
     """Move each detection to the mean of the grid's boxes that overlap it, weighted by their squared scores."""
-    if least_overlap >= 1 or not len(kept.boxes):
+    if how.vote >= 1 or how.nms == "none" or not len(kept.boxes):
         return kept
     weights = scores[:, kept.labels].T
     detections, voters = np.nonzero(weights >= 0.2 * kept.scores[:, None])  # weaker ones would weigh under 4%
-    ballots = weights[detections, voters] ** 2 * (iou(kept.boxes[detections], boxes[voters]) > least_overlap)
+    ballots = weights[detections, voters] ** 2 * (iou(kept.boxes[detections], boxes[voters]) > how.vote)
     total = np.bincount(detections, ballots, len(weights))[:, None]
     sums = np.stack([np.bincount(detections, ballots * corner, len(weights)) for corner in boxes[voters].T], 1)
     return kept._replace(boxes=np.divide(sums, total, out=kept.boxes.astype(float), where=total > 0).astype(np.float32))
@@ -100,4 +100,4 @@ def select(
     found, _ = candidates(boxes, scores, confidence, how)
     if wanted is not None:
         found = found.take(wanted[found.labels])
-    return vote(suppress(found, how), boxes, scores, how.vote if how.nms != "none" else 1)
+    return vote(suppress(found, how), boxes, scores, how)

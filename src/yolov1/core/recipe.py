@@ -9,6 +9,7 @@ from typing import Literal
 
 from yolov1.core.errors import require
 from yolov1.core.spec import MAX_SIZE, Input, Output
+from yolov1.core.words import counted
 
 Preset = Literal["small", "classic", "large", "paper", "fast", "vgg16"]
 
@@ -66,7 +67,7 @@ class Schedule:
 
     @property
     def length(self) -> str:
-        return f"{self.minutes:g} minutes" if self.minutes else f"{self.epochs} epochs"
+        return f"{self.minutes:g} minutes" if self.minutes else counted(self.epochs or 0, "epoch")
 
 
 @dataclass(frozen=True, kw_only=True)

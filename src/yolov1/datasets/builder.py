@@ -1,7 +1,6 @@
 """Turns what the layouts' readers find into a Dataset. Every check on a picture or a box is made here, once."""
 
 import math
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -24,11 +23,6 @@ class Row(NamedTuple):
     difficult: bool = False
     crowd: bool = False
     area: float | None = None
-
-
-def clean_name(name: object) -> str:
-    """A class name without stray spaces, and with accents composed as most systems type them."""
-    return unicodedata.normalize("NFC", " ".join(str(name).split()))
 
 
 class Builder:

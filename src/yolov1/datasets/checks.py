@@ -60,6 +60,11 @@ def centres_per_cell(samples: Iterable[Sample], side: int) -> np.ndarray:
     return np.unique((pictures * side + row) * side + column, return_counts=True)[1]
 
 
+def lost_share(centres: np.ndarray) -> float:
+    """From `centres_per_cell`, the share of objects that lose their cell to another."""
+    return float(1 - len(centres) / centres.sum()) if len(centres) else 0.0
+
+
 def check(dataset: Dataset) -> dict[str, Any]:
     """What `yolov1 check --json` prints. Pictures that do not decode are removed from the dataset."""
     decoded = {split: drop_undecodable(samples, dataset.problems) for split, samples in dataset.splits.items()}
@@ -71,13 +76,13 @@ def check(dataset: Dataset) -> dict[str, Any]:
             cause = f"this {split} picture is the same as {first.path} in {first_split}"
             dataset.problems.append(FileError(sample.path, cause))
     everything = [sample for samples in dataset.splits.values() for sample in samples]
-    crowding = {side: centres_per_cell(everything, side) for side in {spec.grid for spec in PRESETS.values()}}
-    lost = {side: 1 - len(counts) / counts.sum() if len(counts) else 0.0 for side, counts in crowding.items()}
+    sides = {spec.grid for spec in PRESETS.values()}
+    lost = {side: lost_share(centres_per_cell(everything, side)) for side in sides}
     return {
         "layout": dataset.layout,
         "classes": list(dataset.names),
         "splits": {split: _counts(samples, dataset.names) for split, samples in dataset.splits.items()},
-        "lost_to_grid": {name: {"grid": spec.grid, "share": float(lost[spec.grid])} for name, spec in PRESETS.items()},
+        "lost_to_grid": {name: {"grid": spec.grid, "share": lost[spec.grid]} for name, spec in PRESETS.items()},
         "problems": [
             {
                 "file": problem.file,

@@ -10,8 +10,9 @@ import msgspec
 
 from yolov1.core.errors import FileError
 from yolov1.core.files import read_bytes
-from yolov1.datasets.builder import Builder, Row, clean_name
-from yolov1.datasets.paths import folded, is_picture, split_named, split_of
+from yolov1.core.names import clean_name, folded
+from yolov1.datasets.builder import Builder, Row
+from yolov1.datasets.paths import is_picture, split_named, split_of
 
 MAX_JSON_BYTES = 2 << 30
 

@@ -2,12 +2,12 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from yolov1.core.names import folded
 from yolov1.datasets.builder import Builder
 from yolov1.media.pictures import SUFFIXES
 
@@ -51,11 +51,6 @@ def relocate(written: str, bases: Sequence[Path]) -> Path | None:
     endings = [Path(*parts[start:]) for start in range(max(1, len(parts) - shortest + 1))]
     forms = [path, *endings] if path.is_absolute() else [endings[0], path, *endings[1:]]
     return next(filter(None, (_existing(base / form) for form in forms for base in bases)), None)
-
-
-def folded(name: str) -> str:
-    """A file's name as Windows and macOS compare it: whatever its case, and however its accents are composed."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _existing(path: Path) -> Path | None:

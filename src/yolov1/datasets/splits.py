@@ -14,7 +14,8 @@ TOO_FEW_TO_SPLIT = 20
 
 def spread(items: Sequence[T], count: int) -> list[T]:
     """Up to `count` items, evenly spaced."""
-    return list(items[:: max(1, len(items) // count)][:count])
+    count = min(count, len(items))
+    return [items[number * len(items) // count] for number in range(count)]
 
 
 def hold_out(items: Sequence[T], seed: int, most: int = 500) -> tuple[list[T], list[T]]:

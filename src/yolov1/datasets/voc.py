@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 
 from yolov1.core.errors import FileError
 from yolov1.core.files import read_bytes, read_lines
-from yolov1.datasets.builder import Builder, Row, clean_name
+from yolov1.core.names import clean_name
+from yolov1.datasets.builder import Builder, Row
 from yolov1.datasets.paths import is_picture, pair_up, split_of
 
 MAX_XML_BYTES = 16 << 20

@@ -8,8 +8,9 @@ import yaml
 
 from yolov1.core.errors import FileError
 from yolov1.core.files import read_lines, read_text, walk
+from yolov1.core.names import clean_name
 from yolov1.core.spec import MAX_CLASSES
-from yolov1.datasets.builder import Builder, Row, clean_name
+from yolov1.datasets.builder import Builder, Row
 from yolov1.datasets.paths import LabelFinder, is_picture, pair_up, relocate, split_named, split_of
 
 MAX_CONFIG_BYTES = 1 << 20

@@ -11,7 +11,7 @@ import numpy as np
 
 from yolov1.core.detections import Detections
 from yolov1.core.errors import FileError
-from yolov1.datasets.builder import clean_name
+from yolov1.core.names import clean_name
 from yolov1.datasets.coco import read_json
 from yolov1.datasets.dataset import Dataset, Sample
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from yolov1.core.boxes import area, intersection, iou
 from yolov1.core.detections import Detections
+from yolov1.core.names import class_numbers
 from yolov1.datasets.dataset import Sample
 
 
@@ -97,12 +98,6 @@ def match(
         object_labels=np.concatenate([sample.labels for sample in samples]),
         object_counted=object_counted,
     )  # fmt: skip
-
-
-def class_numbers(classes: Sequence[str], names: Sequence[str]) -> np.ndarray:
-    """Each class's position in `names`, or -1. Case is ignored unless it tells two names apart."""
-    position = {name.casefold(): number for number, name in enumerate(names)} | {n: i for i, n in enumerate(names)}
-    return np.array([position.get(name, position.get(name.casefold(), -1)) for name in classes], int)
 
 
 def _best(overlaps: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ from yolov1.core.files import AnyPath, replacing
 from yolov1.core.nms import Scored, select
 from yolov1.core.parallel import chunks, ordered_map, usable_cores
 from yolov1.core.spec import EngineName, Rule, Suppression, overridden
+from yolov1.core.words import listed
 from yolov1.inference.engines import Engine
 from yolov1.inference.loading import load_engine
 from yolov1.inference.tiling import Window, merge_tiles, tile_windows
@@ -107,7 +108,9 @@ class Detector:
                 name.strip() for text in given for name in ([text] if text in self.spec.names else text.split(","))
             }
             unknown = sorted(wanted - set(self.spec.names))
-            require(not unknown, f"the model has no class {', '.join(unknown)}; it knows {', '.join(self.spec.names)}")
+            require(
+                not unknown, f"the model has no class {', '.join(unknown)}; it knows {listed(self.spec.names, 100)}"
+            )
             self._wanted = np.array([name in wanted for name in self.spec.names])
 
     @overload

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from yolov1.core.spec import ModelSpec
-from yolov1.nn.backbones import timm_backbone
+from yolov1.nn.backbones import size_step, timm_backbone
 from yolov1.nn.plain import last_layer
 
 
@@ -46,6 +46,11 @@ class Global(nn.Module):
         query, key, value = self.qkv(x).flatten(2).unflatten(1, (3, -1, self.HEAD)).unbind(1)
         attention = ((query * self.HEAD**-0.5).mT @ key).softmax(-1)
         return x + self.project((value @ attention.mT).reshape(x.shape))
+
+
+def input_step(spec: ModelSpec) -> int:
+    """What the input's side must be a multiple of. The head of `classic` halves the backbone's map once more."""
+    return size_step(spec.backbone or "") * (2 if spec.architecture == "classic" else 1)
 
 
 class ModernNetwork(nn.Module):

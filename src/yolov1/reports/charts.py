@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from yolov1.reports.html import Html, join, percent, table, tag
+from yolov1.core.words import percent
+from yolov1.reports.html import Html, join, table, tag
 
 Series = Mapping[str, tuple[ArrayLike, ArrayLike]]
 

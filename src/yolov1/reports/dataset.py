@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from yolov1.datasets.checks import centres_per_cell
+from yolov1.core.words import percent
+from yolov1.datasets.checks import centres_per_cell, lost_share
 from yolov1.datasets.dataset import Dataset, Sample
 from yolov1.datasets.splits import spread
 from yolov1.reports.charts import bars, legend, plot
-from yolov1.reports.html import Html, card, cards, figures, gallery, join, page, percent, table, tag
+from yolov1.reports.html import Html, card, cards, figures, gallery, join, page, table, tag
 from yolov1.reports.samples import labelled, thumbnail
 
 MOST_PROBLEMS, MOST_DOTS = 500, 1500
@@ -30,7 +31,7 @@ def dataset_page(
     }
     counts = {name: [split["classes"][name] for split in splits.values()] for name in dataset.names}
     balance = [(name, counts[name], counts[name]) for name in sorted(counts, key=lambda name: -sum(counts[name]))]
-    shapes = sizes[:: 1 + len(sizes) // MOST_DOTS]
+    shapes = sizes[spread(range(len(sizes)), MOST_DOTS)]
     plain = [
         (labelled(thumbnail(s), s.boxes / ([s.width, s.height] * 2), s.labels, dataset.names), s.path.name)
         for s in spread(samples, 8)
@@ -92,7 +93,7 @@ def _crowding(samples: Sequence[Sample]) -> Html:
     for side, presets in ((7, "classic, paper"), (28, "small, large")):
         centres = centres_per_cell(samples, side)
         cells = np.bincount(centres.clip(max=3), minlength=4)[1:].tolist()
-        lost = percent(1 - len(centres) / centres.sum() if len(centres) else 0)
+        lost = percent(lost_share(centres))
         rows = [
             (name, [count], [f"{count:,}"]) for name, count in zip(("one", "two", "three or more"), cells, strict=True)
         ]

@@ -8,11 +8,12 @@ import numpy as np
 from PIL import Image
 
 from yolov1.core.boxes import area
+from yolov1.core.words import percent
 from yolov1.evaluation.matching import Matches
 from yolov1.evaluation.mistakes import KINDS, PUBLISHED, confusion, kinds
 from yolov1.evaluation.voc import THRESHOLDS, by_threshold, curves
 from yolov1.reports.charts import bars, legend, plot, stacked
-from yolov1.reports.html import Html, card, cards, column, figures, gallery, join, page, percent, table, tag
+from yolov1.reports.html import Html, card, cards, column, figures, gallery, join, page, table, tag
 from yolov1.reports.samples import outlined
 
 Scored = tuple[dict[str, Any], Matches]

@@ -34,7 +34,7 @@ def explanation_data(picture: Picture, spec: ModelSpec, how: Selection, outputs:
     course = list(islice(steps(found, lowest), max(MOST_STEPS, how.limit)))
     winners = np.array([step.winner for step in course], int)
     kept = Scored(found.boxes[winners], np.array([step.score for step in course], np.float32), found.labels[winners])
-    final = vote(kept, boxes, scores, how.vote if how.nms != "none" else 1).boxes
+    final = vote(kept, boxes, scores, how).boxes
 
     # With very many classes, only those that score best in this picture fit on the page.
     best = np.argsort(-scores.max(0), kind="stable")[: max(5, MOST_PROBABILITIES // len(probabilities))]

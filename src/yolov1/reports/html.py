@@ -93,7 +93,3 @@ def gallery(pictures: Iterable[tuple[Image.Image, str]], least: int = 250) -> Ht
         for image, text in pictures
     ]
     return tag("div", *items, class_="tiles", style=f"--least:{least}px") if items else tag("p", "None.", class_="note")
-
-
-def percent(value: float | None) -> str:
-    return "–" if value is None else f"{100 * value:.1f}"

@@ -16,11 +16,12 @@ from torch import Tensor
 from yolov1.core.errors import FileError, Yolov1Error
 from yolov1.core.files import write_text
 from yolov1.core.parallel import ordered_map
+from yolov1.core.words import clock
 from yolov1.reports.training import training_page
 from yolov1.training import cpu
 from yolov1.training.feed import PictureCache, batches
 from yolov1.training.optimisers import Average, Optimiser, rate_factor
-from yolov1.training.progress import Reporter, clock
+from yolov1.training.progress import Reporter
 from yolov1.training.run import Run, State, part_of
 from yolov1.training.step import Step
 from yolov1.training.task import INTERIM_PICTURES, Task

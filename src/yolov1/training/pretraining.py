@@ -18,7 +18,7 @@ from yolov1.core.presets import PRESETS
 from yolov1.core.recipe import Schedule
 from yolov1.core.spec import ModelSpec, overridden
 from yolov1.datasets.paths import is_picture, split_of
-from yolov1.datasets.splits import hold_out
+from yolov1.datasets.splits import hold_out, spread
 from yolov1.media.pictures import read_picture
 from yolov1.nn.assign import Targets
 from yolov1.nn.backbones import expected_input, size_step, timm_backbone
@@ -132,7 +132,7 @@ class PretrainingTask(Task):
                 self.say(f"warning: {error}")
                 return None
 
-        pairs, rows = self.held_out if last else self.held_out[:: 1 + len(self.held_out) // INTERIM_PICTURES], []
+        pairs, rows = self.held_out if last else spread(self.held_out, INTERIM_PICTURES), []
         for batch in chunks(filter(None, ordered_map(read, pairs, usable_cores())), 32):
             pictures, classes = (
                 torch.tensor(np.array(column), device=self.device) for column in zip(*batch, strict=True)

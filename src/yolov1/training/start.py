@@ -10,12 +10,14 @@ from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 
 from yolov1.core.errors import OptionError, require
+from yolov1.core.names import class_numbers
 from yolov1.core.presets import PRESETS
 from yolov1.core.recipe import Recipe
 from yolov1.core.spec import ModelSpec, Selection, overridden
-from yolov1.nn.backbones import expected_input, size_step, timm_backbone
+from yolov1.nn.backbones import expected_input, timm_backbone
 from yolov1.nn.model import Model
 from yolov1.nn.modelfile import read_weights
+from yolov1.nn.modern import input_step
 from yolov1.training.progress import Reporter
 
 
@@ -74,7 +76,7 @@ def _spec(recipe: Recipe, old: ModelSpec, names: tuple[str, ...]) -> ModelSpec:
         recipe.grid is None and not recipe.batch_norm,
         f"{spec.architecture} has batch norm, and a grid that follows --size",
     )
-    step = size_step(spec.backbone or "") * (2 if spec.architecture == "classic" else 1)
+    step = input_step(spec)
     return replace(spec, size=step * math.ceil((recipe.size or spec.size) / step))
 
 
@@ -103,10 +105,9 @@ def _transfer(model: Model, old: ModelSpec, tensors: Mapping[str, Tensor]) -> No
                 continue
             source, target = source.unflatten(0, (-1, old.depth)), target.unflatten(0, (-1, new.depth))
             target[:, : 5 * new.boxes] = source[:, torch.arange(5 * new.boxes) % (5 * old.boxes)]
-            known = {label.casefold(): 5 * old.boxes + number for number, label in enumerate(old.names)}
-            for row, label in enumerate(new.names, 5 * new.boxes):
-                if label.casefold() in known:
-                    target[:, row] = source[:, known[label.casefold()]]
+            for row, number in enumerate(class_numbers(new.names, old.names).tolist(), 5 * new.boxes):
+                if number >= 0:
+                    target[:, row] = source[:, 5 * old.boxes + number]
         elif source.shape == target.shape:
             target.copy_(source)
         elif name.endswith("pos_embed") and source.ndim == 3:
