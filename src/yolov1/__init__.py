@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from yolov1.core.detections import Detections as Detections
     from yolov1.core.errors import Yolov1Error as Yolov1Error
+    from yolov1.datasets.checks import check as check
+    from yolov1.datasets.discovery import load_dataset as load_dataset
+    from yolov1.explanation import explain as explain
+    from yolov1.export.exporter import export_model as export_model
     from yolov1.inference.detector import Detector as Detector
+    from yolov1.nn.modelfile import load_model as load_model
+    from yolov1.scoring import evaluate as evaluate
+    from yolov1.training.detection import train as train
+    from yolov1.training.pretraining import pretrain as pretrain
 
 # These libraries report usage over the network unless told otherwise before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -18,6 +26,8 @@ _HOMES = {
     "Detections": "core.detections",
     "Detector": "inference.detector",
     "Yolov1Error": "core.errors",
+    "check": "datasets.checks",
+    "evaluate": "scoring",
     "explain": "explanation",
     "export_model": "export.exporter",
     "load_dataset": "datasets.discovery",
@@ -26,6 +36,10 @@ _HOMES = {
     "train": "training.detection",
 }
 __all__ = sorted(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

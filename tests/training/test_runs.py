@@ -17,7 +17,7 @@ from yolov1.core.boxes import iou
 from yolov1.core.recipe import Recipe
 from yolov1.nn import modelfile
 from yolov1.nn.losses import modern_loss
-from yolov1.training import detection, loop
+from yolov1.training import detection, keeper, loop
 from yolov1.training.progress import Reporter
 from yolov1.training.run import Run
 from yolov1.training.start import starting_model
@@ -134,13 +134,44 @@ def test_overfitted_weights_are_drawn_back_to_the_best(shapes, monkeypatch, scor
         seen.append(model.network.out.weight.clone())
         return real(self, model, samples)
 
-    real = detection.DetectionTask._detect
-    monkeypatch.setattr(detection.DetectionTask, "_detect", detect)
-    monkeypatch.setattr(detection, "OBJECTS_TO_CHOOSE_BY", 1)
-    monkeypatch.setattr(detection, "mean_ap", lambda _: {"map_voc12": scores[len(seen) - 1]})
+    real = keeper.Keeper._detect
+    monkeypatch.setattr(keeper.Keeper, "_detect", detect)
+    monkeypatch.setattr(keeper, "OBJECTS_TO_CHOOSE_WEIGHTS", 1)
+    monkeypatch.setattr(keeper, "mean_ap", lambda _: {"map_voc12": scores[len(seen) - 1]})
     final = load_model(train(shapes, **QUICK)).network.out.weight
     assert not torch.equal(seen[0], seen[1])
     assert torch.equal(final, seen[1].lerp(seen[0], share))
+
+
+def test_a_kill_after_the_weights_were_chosen_does_not_choose_again(shapes, monkeypatch):
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    scores = iter([0.9, 0.8, 0.91, 0.8, 0.91])
+    monkeypatch.setattr(keeper, "OBJECTS_TO_CHOOSE_WEIGHTS", 1)
+    monkeypatch.setattr(keeper, "mean_ap", lambda _: {"map_voc12": next(scores)})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(detection, "export_onnx", killed)
+        train(shapes, out="run", **QUICK)
+    shutil.copy("run/model.safetensors", "chosen.safetensors")
+    assert_same_weights(train(out="run", resume=True), "chosen.safetensors")
+
+
+def test_options_that_would_have_no_effect_are_refused(shapes):
+    with pytest.raises(Yolov1Error, match="give them to PaperLoss"):
+        train(shapes, preset="classic", loss=modern_loss, centre_weight=1, **QUICK)
+    shutil.copytree(FIXTURES / "checkpoint1", "run")
+    for option in ({"size": 640}, {"loss": modern_loss}):
+        with pytest.raises(Yolov1Error, match="cannot go on with"):
+            train(shapes, out="run", resume=True, **option)
+
+
+def test_two_runs_are_compared_with_what_differs(shapes, cli, monkeypatch):
+    for weight in (0.5, 0.1):
+        train(shapes, preset="classic", no_object_weight=weight, out=f"w{weight}", **QUICK | {"epochs": 1})
+    result = cli("eval", shapes, "--model", "w0.5", "--model", "w0.1", "--engine", "torch", "--out", "both")
+    assert "no_object_weight: 0.5 / 0.1" in result.out and "rate:" not in result.out
+    assert "<td>no_object_weight</td><td>0.5</td><td>0.1</td>" in Path("both/report.html").read_text(encoding="utf-8")
 
 
 def test_a_changed_label_refuses_to_resume(shapes):

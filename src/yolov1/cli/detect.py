@@ -83,7 +83,7 @@ def command(
             if videos:
                 outcomes = (o for name in names for o in _frames(detector, name, writer, "pictures" in formats, view))
             else:
-                outcomes = with_progress(detector.map(writer.write_files, names), "Detecting", len(names))
+                outcomes = with_progress(detector.map(writer.write_files, names), len(names))
             for found in stack.enter_context(closing(outcomes)):
                 if isinstance(found, FileError):
                     tally.usable(found)
@@ -107,7 +107,7 @@ def _frames(
         yield error if isinstance(error, FileError) else FileError(redacted(source), error)
         return
     with video, closing(annotate(detector, video, writer, record, view)) as frames:
-        yield from with_progress(frames, "Detecting", round(video.seconds * video.rate) or None)
+        yield from with_progress(frames, round(video.seconds * video.rate) or None)
 
 
 def _open_view() -> "LiveView":

@@ -1,18 +1,16 @@
 """`yolov1 eval`."""
 
 import json as jsonlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from yolov1.cli.options import DetectorOptions
-from yolov1.cli.terminal import note, print_table, with_progress
-from yolov1.core.errors import FileError, first_few, require
+from yolov1.cli.terminal import note, print_table, warn, with_progress
+from yolov1.core.errors import require
 from yolov1.core.files import results_folder, write_text
-from yolov1.core.words import counted
-
-if TYPE_CHECKING:
-    from yolov1.core.detections import Detections
-    from yolov1.datasets.dataset import Dataset
+from yolov1.core.recipe import differences
+from yolov1.core.words import counted, percent
 
 
 def command(
@@ -46,119 +44,61 @@ def command(
     json
         Print the scores as JSON, a line for each model.
     """
-    from yolov1.core.names import class_numbers
-    from yolov1.datasets.discovery import load_dataset
-    from yolov1.evaluation.matching import match
-    from yolov1.evaluation.summary import summarise
+    from yolov1.scoring import Exam
 
-    require(0 < iou <= 1, "--iou must be above 0 and at most 1")
-    contenders: list[str | Path] = [*(model or []), *(detections or [])] or ["small"]
-    require(len(contenders) <= 2, "give at most two models or files of detections")
-    dataset = load_dataset(data)
-    name = _choose_split(data, dataset, split)
-    for warning in first_few(dataset.problems):
-        note(warning)
-    if name == "train" and not split:
-        note("warning: the dataset has no test or validation split, so all its pictures are scored")
-
-    scored = []
-    for contender in contenders:
-        found = (
-            _from_file(contender, dataset, name)
-            if isinstance(contender, Path)
-            else _from_model(contender, dataset, name, options or DetectorOptions())
-        )
-        known = set(class_numbers(found[0].classes, dataset.names).tolist())
-        if unknown := [label for number, label in enumerate(dataset.names) if number not in known]:
-            require(
-                len(unknown) < len(dataset.names) or not known,
-                f"{contender} has none of the dataset's classes: {', '.join(unknown[:20])}",
-            )
-            note(f"warning: {contender} does not have {', '.join(unknown[:20])}; their objects count as missed")
-        matches = match(dataset.splits[name], dataset.names, found, iou)
-        summary = {"model": str(contender), "split": name, "iou": iou} | summarise(matches)
-        scored.append((summary, matches))
-        if json:
-            print(jsonlib.dumps(summary))
-        else:
-            _print(summary)
+    files, options = detections or [], options or DetectorOptions()
+    models = model or ([] if files else ["small"])
+    require(len(models) + len(files) <= 2, "give at most two models or files of detections")
+    detectors = [options.detector(name) for name in models]
+    exam = Exam(data, split, iou, warn)
+    scored = [
+        exam.of_model(name, detector, options.threshold, options.limit, with_progress)
+        for name, detector in zip(models, detectors, strict=True)
+    ]
+    scored += map(exam.of_file, files)
+    summaries, changes = [evaluation.summary for evaluation in scored], differences(models)
+    if json:
+        print(*map(jsonlib.dumps, summaries), sep="\n")
+    else:
+        _print(summaries, changes)
     if out:
         from yolov1.reports.evaluation import evaluation_page
 
         folder = results_folder(out, "eval")
-        for position, (summary, _) in enumerate(scored):
-            write_text(folder / f"scores{'-2' * position}.json", jsonlib.dumps(summary, indent=2))
-        write_text(folder / "report.html", evaluation_page(data.resolve().name, scored))
+        for name, summary in zip(("scores.json", "scores-2.json"), summaries, strict=False):
+            write_text(folder / name, jsonlib.dumps(summary, indent=2))
+        write_text(folder / "report.html", evaluation_page(data.resolve().name, scored, changes))
         note(f"Saved {folder / 'report.html'}")
 
 
-def _choose_split(data: Path, dataset: "Dataset", asked: str | None) -> str:
-    from yolov1.datasets.paths import split_named
-
-    if asked == "trainval":
-        dataset.splits["trainval"] = dataset.splits.get("train", []) + dataset.splits.get("val", [])
-    labelled = [name for name, samples in dataset.splits.items() if any(len(sample.boxes) for sample in samples)]
-    name = labelled[-1] if asked is None else asked if asked in labelled else split_named(asked) or asked
-    require(name in labelled, f"{data} has no labelled {asked} split; it has {', '.join(labelled)}")
-    return name
-
-
-def _from_model(model: str, dataset: "Dataset", split: str, options: DetectorOptions) -> list["Detections"]:
-    from yolov1.core.spec import overridden
-    from yolov1.evaluation.summary import for_scoring
-
-    detector, samples = options.detector(model), dataset.splits[split]
-    detector.selection = overridden(
-        for_scoring(detector.selection, samples), threshold=options.threshold, limit=options.limit
-    )
-    found: list[Detections] = []
-    readable = []
-    outcomes = detector.map(lambda result: result, [sample.path for sample in samples])
-    for outcome, sample in zip(with_progress(outcomes, "Detecting", len(samples)), samples, strict=True):
-        if isinstance(outcome, FileError):
-            note(f"warning: {outcome}; it is left out")
-        else:
-            found.append(outcome)
-            readable.append(sample)
-    require(readable, f"no picture of the {split} split can be read")
-    dataset.splits[split] = readable
-    return found
-
-
-def _from_file(path: Path, dataset: "Dataset", split: str) -> list["Detections"]:
-    from yolov1.evaluation.files import read_detections
-
-    found, strangers = read_detections(path, dataset, split)
-    if strangers:
-        note(f"warning: {path} has {counted(strangers, 'picture')} from outside the {split} split; those are left out")
-    return found
-
-
-def _print(summary: dict[str, Any]) -> None:
+def _print(summaries: Sequence[dict[str, Any]], changes: dict[str, list[str]]) -> None:
+    """With two summaries, each cell holds both."""
     from yolov1.evaluation.mistakes import KINDS, PUBLISHED
 
-    def percents(*values: float | None) -> list[str]:
-        return ["-" if value is None else f"{100 * value:.1f}" for value in values]
+    def cells(records: Sequence[dict[str, Any]], keys: Iterable[str]) -> list[str]:
+        return [" / ".join(f"{percent(record.get(key)):>5}" for record in records) for key in keys]
 
-    print(f"{summary['model']} on the {summary['split']} split, {counted(summary['pictures'], 'picture')}\n")
-    at, classes = f"IoU {summary['iou']:g}", summary["classes"]
-    rows = [[name, c["objects"], *percents(c["ap_voc07"], c["ap_voc12"], c["coco_ap"])] for name, c in classes.items()]
-    rows.append(
-        [
-            "mean",
-            sum(c["objects"] for c in classes.values()),
-            *percents(summary["map_voc07"], summary["map_voc12"], summary["coco_ap"]),
-        ]
-    )
+    first, names = summaries[0], [summary["model"] for summary in summaries]
+    print(f"{' / '.join(names)} on the {first['split']} split, {counted(first['pictures'], 'picture')}")
+    for option, values in changes.items():
+        print(f"  {option}: {' / '.join(values)}")
+    objects = {name: scores["objects"] for name, scores in first["classes"].items()}
+    rows = [
+        [name, count, *cells([s["classes"].get(name, {}) for s in summaries], ("ap_voc07", "ap_voc12", "coco_ap"))]
+        for name, count in objects.items()
+    ]
+    means = ["mean", sum(objects.values()), *cells(summaries, ("map_voc07", "map_voc12", "coco_ap"))]
+    at = f"IoU {first['iou']:g}"
+    print()
     print_table(
         ["class", "objects", f"VOC07 11-point\nAP, {at}", f"VOC12 all-point\nAP, {at}", "COCO AP\nIoU 0.5:0.95"],
         rows,
-        True,
+        means,
     )
     print()
-    errors = {"this model": summary["errors"], **PUBLISHED}
-    print_table(["top detections, %", *KINDS], [[name, *percents(*shares.values())] for name, shares in errors.items()])
-    best = summary["best"]
-    print(
-        "\nBest threshold {threshold:.2f}: F1 {f1:.3f}, precision {precision:.3f}, recall {recall:.3f}\n".format(**best)
-    )
+    errors = [*((summary["model"], summary["errors"]) for summary in summaries), *PUBLISHED.items()]
+    print_table(["top detections, %", *KINDS], [[name, *cells([shares], KINDS)] for name, shares in errors])
+    print()
+    for name, summary in zip(names, summaries, strict=True):
+        best = "threshold {threshold:.2f}: F1 {f1:.3f}, precision {precision:.3f}, recall {recall:.3f}"
+        print(f"{name} is best at", best.format(**summary["best"]))

@@ -55,6 +55,6 @@ def optional_imports() -> Iterator[None]:
 
 
 def first_few(problems: Sequence[FileError], most: int = 5) -> list[str]:
-    """Warnings for a dataset's problems."""
-    rest = [f"and {len(problems) - most} more; `yolov1 check` lists them all"] if len(problems) > most else []
-    return [f"warning: {problem}" for problem in (*problems[:most], *rest)]
+    """A dataset's problems, where there is no room for all."""
+    rest = [f"and {len(problems) - most:,} more; `yolov1 check` lists them all"] if len(problems) > most else []
+    return [*map(str, problems[:most]), *rest]

@@ -4,10 +4,15 @@ A field that is None follows the preset, the dataset and the device; the run's r
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
-from yolov1.core.errors import require
+import msgspec
+
+from yolov1.core.errors import FileError, require
+from yolov1.core.files import read_text
 from yolov1.core.spec import MAX_SIZE, Input, Output
 from yolov1.core.words import counted
 
@@ -60,10 +65,8 @@ class Schedule:
             value = getattr(self, name)
             require(value is None or 0 < value < math.inf, f"{name} must be above 0")
         require(self.size is None or 64 <= self.size <= MAX_SIZE, f"size must be from 64 to {MAX_SIZE}")
-        require(
-            self.seed >= 0 and self.clip >= 0 and (self.weight_decay or 0) >= 0,
-            "seed, clip and weight decay cannot be negative",
-        )
+        for name in ("seed", "clip", "weight_decay"):
+            require((getattr(self, name) or 0) >= 0, f"{name} cannot be negative")
 
     @property
     def length(self) -> str:
@@ -114,3 +117,29 @@ class Recipe(Schedule):
     @property
     def loss_weights(self) -> tuple[float, float, float, float, float]:
         return self.centre_weight, self.size_weight, self.object_weight, self.no_object_weight, self.class_weight
+
+
+@dataclass
+class Setup:
+    """recipe.json: what a run trains on, and how."""
+
+    data: list[str]
+    recipe: dict[str, Any]
+    fingerprint: str
+    """A digest of the pictures' names and lengths, and of the labels."""
+
+    @staticmethod
+    def read(path: Path) -> "Setup":
+        try:
+            return msgspec.json.decode(read_text(path), type=Setup)
+        except msgspec.DecodeError as error:
+            raise FileError(path, f"is damaged: {error}") from None
+
+
+def differences(models: Sequence[str]) -> dict[str, list[str]]:
+    """If the models are two runs' folders, the options in which they differ, each with both values."""
+    files = [Path(model, "recipe.json") for model in models]
+    if len(files) != 2 or not all(map(Path.is_file, files)):
+        return {}
+    first, second = ({"data": ", ".join(s.data), **s.recipe} for s in map(Setup.read, files))
+    return {name: [str(value), str(second.get(name))] for name, value in first.items() if value != second.get(name)}

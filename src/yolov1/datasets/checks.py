@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from yolov1.core.errors import FileError
+from yolov1.core.files import AnyPath
 from yolov1.core.parallel import chunks, ordered_map, usable_cores
 from yolov1.core.presets import PRESETS
 from yolov1.datasets.dataset import Dataset, Sample
+from yolov1.datasets.discovery import load_dataset
 from yolov1.media.pictures import read_picture
 
 
@@ -65,8 +67,9 @@ def lost_share(centres: np.ndarray) -> float:
     return float(1 - len(centres) / centres.sum()) if len(centres) else 0.0
 
 
-def check(dataset: Dataset) -> dict[str, Any]:
-    """What `yolov1 check --json` prints. Pictures that do not decode are removed from the dataset."""
+def check(data: AnyPath | Dataset) -> dict[str, Any]:
+    """What `yolov1 check --json` prints. A Dataset loses the pictures that do not decode."""
+    dataset = data if isinstance(data, Dataset) else load_dataset(data)
     decoded = {split: drop_undecodable(samples, dataset.problems) for split, samples in dataset.splits.items()}
     dataset.splits = {split: samples for split, samples in decoded.items() if samples}
     if not dataset.splits:

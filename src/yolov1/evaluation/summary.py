@@ -1,22 +1,18 @@
 """All of a split's scores together."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from yolov1.core.spec import Selection
-from yolov1.datasets.dataset import Sample
 from yolov1.evaluation.coco import coco_scores
 from yolov1.evaluation.matching import Matches
 from yolov1.evaluation.mistakes import error_analysis
 from yolov1.evaluation.voc import best_threshold, curves
 
 
-def for_scoring(selection: Selection, samples: Sequence[Sample]) -> Selection:
-    """A selection that keeps the weak detections that AP needs: 100 a picture, or more where objects are many."""
-    return replace(selection, threshold=0.001, limit=max(100, *(3 * len(sample.boxes) for sample in samples)))
+class Evaluation(NamedTuple):
+    summary: dict[str, Any]
+    matches: Matches
 
 
 def mean_ap(matches: Matches) -> dict[str, float]:

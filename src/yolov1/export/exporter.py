@@ -11,8 +11,9 @@ from yolov1.core.files import AnyPath, replacing, results_folder
 from yolov1.core.parallel import usable_cores
 from yolov1.core.spec import overridden
 from yolov1.datasets.checks import drop_undecodable
-from yolov1.datasets.dataset import Dataset, Sample
+from yolov1.datasets.dataset import Dataset
 from yolov1.datasets.discovery import load_dataset
+from yolov1.datasets.splits import spread
 from yolov1.export.final_boxes import with_final_boxes
 from yolov1.export.onnx import save_onnx, to_onnx
 from yolov1.export.quantise import measure, quantise
@@ -51,7 +52,7 @@ def export_model(
         if nms:
             verify_final_boxes(graph, source)
         if dataset:
-            graph = quantise(exact, spec, drop_undecodable(_spread(next(iter(dataset.splits.values()))), []))
+            graph = quantise(exact, spec, next(iter(dataset.splits.values())))
             save_onnx(graph, small := Path(scratch) / "int8" / "model.onnx")
             path, quantised = _in_format(small, format)
             _judge(engine, quantised, dataset, max_loss, say)
@@ -73,13 +74,9 @@ def _in_format(path: Path, format: str) -> tuple[Path, Engine]:
     return path.with_suffix(".xml"), OpenVinoEngine(path.with_suffix(".xml"), usable_cores(), exact=True)
 
 
-def _spread(samples: list[Sample]) -> list[Sample]:
-    return samples[:: 1 + len(samples) // (SCORED_PICTURES + 1)]
-
-
 def _judge(before: Engine, after: Engine, dataset: Dataset, max_loss: float, say: Callable[[str], object]) -> None:
     split = next(name for name in ("val", "test", "train") if name in dataset.splits)
-    samples = drop_undecodable(_spread(dataset.splits[split]), [])
+    samples = drop_undecodable(spread(dataset.splits[split], SCORED_PICTURES), [])
     old, new = (measure(engine, samples, dataset.names) for engine in (before, after))
     say(f"All-point mAP on {len(samples)} {split} pictures, and the network's time with {before.name}:")
     for name, measured in (("float32", old), ("int8", new)):

@@ -13,13 +13,15 @@ from onnx import helper
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
 from yolov1.core.spec import METADATA_KEY, ModelSpec
+from yolov1.datasets.checks import drop_undecodable
 from yolov1.datasets.dataset import Sample
 from yolov1.datasets.splits import spread
 from yolov1.evaluation.matching import match
-from yolov1.evaluation.summary import for_scoring, mean_ap
+from yolov1.evaluation.summary import mean_ap
 from yolov1.inference.detector import Detector
 from yolov1.inference.engines import Engine
 from yolov1.media.pictures import read_picture
+from yolov1.scoring import detect_samples
 
 CALIBRATION_PICTURES = 64
 
@@ -32,7 +34,7 @@ class Measured(NamedTuple):
 
 class _Pictures(CalibrationDataReader):
     def __init__(self, samples: Sequence[Sample], size: int) -> None:
-        chosen = spread(samples, CALIBRATION_PICTURES)
+        chosen = drop_undecodable(spread(samples, CALIBRATION_PICTURES), [])
         self._feeds = ({"pictures": read_picture(sample.path, size).stretched(size)[None]} for sample in chosen)
 
     def get_next(self) -> dict[str, np.ndarray] | None:
@@ -47,9 +49,8 @@ def quantise(source: Path, spec: ModelSpec, samples: Sequence[Sample]) -> onnx.M
     """
     folded, quantised = source.with_name("folded.onnx"), source.with_name("quantised.onnx")
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = (
-        onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    )  # folds casts and batch norms
+    # This level folds casts and batch norms, and adds no operator that only ONNX Runtime has.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folded)
     onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 
@@ -86,9 +87,7 @@ def quantise(source: Path, spec: ModelSpec, samples: Sequence[Sample]) -> onnx.M
 
 
 def measure(engine: Engine, samples: Sequence[Sample], names: tuple[str, ...]) -> Measured:
-    detector = Detector(engine)
-    detector.selection = for_scoring(detector.selection, samples)
-    score = mean_ap(match(samples, names, list(detector.stream([sample.path for sample in samples]))))["map_voc12"]
+    score = mean_ap(match(samples, names, detect_samples(Detector(engine), samples)))["map_voc12"]
     pixels, times = read_picture(samples[0].path).stretched(engine.spec.size)[None], []
     for _ in range(30):
         began = time.perf_counter()

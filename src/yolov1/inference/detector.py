@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import TypeVar, overload
+from typing import TypeVar, cast, overload
 
 import numpy as np
 from PIL import Image
@@ -104,14 +104,11 @@ class Detector:
         self._wanted = None
         if classes is not None:
             given = [classes] if isinstance(classes, str) else classes
-            wanted = {
-                name.strip() for text in given for name in ([text] if text in self.spec.names else text.split(","))
-            }
-            unknown = sorted(wanted - set(self.spec.names))
-            require(
-                not unknown, f"the model has no class {', '.join(unknown)}; it knows {listed(self.spec.names, 100)}"
-            )
-            self._wanted = np.array([name in wanted for name in self.spec.names])
+            names = self.spec.names
+            wanted = {name.strip() for text in given for name in ([text] if text in names else text.split(","))}
+            unknown = sorted(wanted - set(names))
+            require(not unknown, f"the model has no class {listed(unknown)}; it knows {listed(names, 100)}")
+            self._wanted = np.array([name in wanted for name in names])
 
     @overload
     def __call__(self, source: Source) -> Result: ...
@@ -123,7 +120,7 @@ class Detector:
             return list(self.stream(source))
         if is_video(source) or (isinstance(source, str | os.PathLike) and os.path.isdir(source)):  # noqa: PTH112
             raise FileError(redacted(name_of(source)), "is not one picture; loop over detector.stream(...) instead")
-        return self._detect([source], [self._read(source)], shared=False)[0]
+        return self._detect([(source, self._read(source))], shared=False)[0]
 
     def stream(
         self, sources: Source | Iterable[Source], on_error: Callable[[FileError], object] | None = None
@@ -132,8 +129,10 @@ class Detector:
 
         A source that cannot be read raises its FileError, unless `on_error` takes it.
         """
-        for videos, group in groupby(expand([sources] if isinstance(sources, SINGLE) else sources), is_video):
-            outcomes = (self._frames if videos else partial(self.map, _same))(group)
+        sources = [sources] if isinstance(sources, SINGLE) else sources
+        listing = list if isinstance(sources, Sequence) else iter  # `map` is quicker on a few if it can count them
+        for videos, group in groupby(expand(sources), is_video):
+            outcomes = (self._frames if videos else partial(self.map, _same))(listing(group))
             for outcome in outcomes:
                 if not isinstance(outcome, FileError):
                     yield outcome
@@ -152,12 +151,8 @@ class Detector:
 
         def work(chunk: list[Source | FileError]) -> list[T | FileError]:
             read = [self._try_read(source) for source in chunk]
-            good = [
-                (s, p)
-                for s, p in zip(chunk, read, strict=True)
-                if not isinstance(s, FileError) and isinstance(p, Picture)
-            ]
-            results = iter(self._detect([s for s, _ in good], [p for _, p in good], not at_once) if good else [])
+            good = [pair for pair in zip(chunk, read, strict=True) if isinstance(pair[1], Picture)]
+            results = iter(self._detect(cast(list[tuple[Source, Picture]], good), not at_once) if good else [])
             return [picture if isinstance(picture, FileError) else then(next(results)) for picture in read]
 
         # A few pictures are done sooner that way than by setting up an engine for each core.
@@ -185,13 +180,13 @@ class Detector:
         except FileError as error:
             return error
 
-    def _detect(self, sources: Sequence[Source], pictures: Sequence[Picture], shared: bool) -> list[Result]:
+    def _detect(self, read: Sequence[tuple[Source, Picture]], shared: bool) -> list[Result]:
         if self.tile:
-            selected = [self._find_in_tiles(picture.image, self.tile, shared) for picture in pictures]
+            selected = [self._find_in_tiles(picture.image, self.tile, shared) for _, picture in read]
         else:
-            selected = self._find([picture.stretched(self.spec.size) for picture in pictures], shared)
+            selected = self._find([picture.stretched(self.spec.size) for _, picture in read], shared)
         results = []
-        for source, picture, (boxes, scores, labels) in zip(sources, pictures, selected, strict=True):
+        for (source, picture), (boxes, scores, labels) in zip(read, selected, strict=True):
             size, when = (picture.width, picture.height), (picture.frame, picture.time)
             boxes = boxes * np.array(size * 2, np.float32)
             results.append(Result(boxes, scores, labels, self.spec.names, *size, name_of(source), *when, source))

@@ -1,7 +1,7 @@
 """The page of `yolov1 eval --out`: one model, or two side by side."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,18 @@ from yolov1.core.boxes import area
 from yolov1.core.words import percent
 from yolov1.evaluation.matching import Matches
 from yolov1.evaluation.mistakes import KINDS, PUBLISHED, confusion, kinds
+from yolov1.evaluation.summary import Evaluation
 from yolov1.evaluation.voc import THRESHOLDS, by_threshold, curves
 from yolov1.reports.charts import bars, legend, plot, stacked
 from yolov1.reports.html import Html, card, cards, column, figures, gallery, join, page, table, tag
 from yolov1.reports.samples import outlined
 
-Scored = tuple[dict[str, Any], Matches]
 MOST_CURVES, MOST_CONFUSED, MOST_PICTURES = 48, 24, 12
 _KIND_COLOURS = (2, 0, 5, 1, 4)
 
 
-def evaluation_page(data: str, scored: Sequence[Scored]) -> str:
+def evaluation_page(data: str, scored: Sequence[Evaluation], changes: Mapping[str, Sequence[str]]) -> str:
+    """`changes` are the options in which two runs differ."""
     summaries = [summary for summary, _ in scored]
     first, models = summaries[0], [summary["model"] for summary in summaries]
     key = legend(models) if len(models) > 1 else ""
@@ -38,6 +39,7 @@ def evaluation_page(data: str, scored: Sequence[Scored]) -> str:
         "The paper's analysis of each class's N best detections, N being its objects. Its own figures are for VOC2007.",
         _errors(summaries),
     )
+    options = table(["option", *models], ([option, *values] for option, values in changes.items()))
     return page(
         " and ".join(models),
         f"Scored on {first['pictures']:,} pictures of {data} ({first['split']} split)",
@@ -46,6 +48,7 @@ def evaluation_page(data: str, scored: Sequence[Scored]) -> str:
                 card("", "", tag("h3", s["model"], style="margin-top:0") if title else "", _headline(s), wide=not title)
                 for title, s, _ in each
             ),
+            *([card("How the runs differ", "From their recipes.", options, wide=True)] if changes else []),
             # Few classes leave room under their own card; many need the whole column.
             *((column(by_class, by_size), errors) if few else (by_class, column(errors, by_size))),
             card(
@@ -97,7 +100,7 @@ def _errors(summaries: Sequence[dict[str, Any]]) -> Html:
     return join([*stacks, legend(KINDS, _KIND_COLOURS), numbers])
 
 
-def _curves(scored: Sequence[Scored]) -> Html:
+def _curves(scored: Sequence[Evaluation]) -> Html:
     recalls, tiles = np.linspace(0, 1, 101), []
     by_model = {f"{n}. {summary['model']}": curves(matches) for n, (summary, matches) in enumerate(scored, 1)}
     for name in _weakest_first(scored[0][0])[:MOST_CURVES]:
@@ -162,17 +165,13 @@ def _confusion(matches: Matches, threshold: float) -> Html:
 def _false_alarms(matches: Matches) -> Iterator[tuple[Image.Image, str]]:
     worst = np.flatnonzero(matches.counted & ~matches.hit)[:MOST_PICTURES]
     for index, kind in zip(worst, kinds(matches, worst), strict=True):
-        sample, near = (
-            matches.samples[matches.pictures[index]],
-            (matches.objects if kind == 1 else matches.nearest)[index],
-        )
+        sample = matches.samples[matches.pictures[index]]
+        near = (matches.objects if kind == 1 else matches.nearest)[index]
         why = {1: f"a duplicate or ill placed, IoU {matches.overlaps[index]:.2f}", 4: "nothing is labelled there"}
         reason = why.get(kind) or f"labelled {matches.names[matches.object_labels[near]]}"
         image = outlined(sample, [] if kind == 4 else [matches.object_boxes[near]], [matches.boxes[index]])
-        yield (
-            image,
-            f"{matches.names[matches.labels[index]]} {matches.scores[index]:.2f}: {reason} · {sample.path.name}",
-        )
+        detected = f"{matches.names[matches.labels[index]]} {matches.scores[index]:.2f}"
+        yield image, f"{detected}: {reason} · {sample.path.name}"
 
 
 def _misses(matches: Matches, threshold: float) -> Iterator[tuple[Image.Image, str]]:
@@ -181,10 +180,8 @@ def _misses(matches: Matches, threshold: float) -> Iterator[tuple[Image.Image, s
     )
     pixels = np.array([sample.width * sample.height for sample in matches.samples])[matches.object_pictures[missed]]
     for number in missed[np.argsort(-area(matches.object_boxes[missed]) / pixels)[:MOST_PICTURES]]:
-        sample, late = (
-            matches.samples[matches.object_pictures[number]],
-            np.flatnonzero(matches.hit & (matches.objects == number)),
-        )
+        sample = matches.samples[matches.object_pictures[number]]
+        late = np.flatnonzero(matches.hit & (matches.objects == number))
         reason = f"scored only {matches.scores[late[0]]:.2f}" if len(late) else "never found"
         image = outlined(sample, [matches.object_boxes[number]], matches.boxes[late])
         yield image, f"{matches.names[matches.object_labels[number]]}: {reason} · {sample.path.name}"

@@ -1,7 +1,6 @@
 """Training a detector."""
 
 import runpy
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -16,37 +15,28 @@ from yolov1.core.files import AnyPath
 from yolov1.core.locate import SHIPPED
 from yolov1.core.recipe import Recipe
 from yolov1.core.spec import ModelSpec
-from yolov1.datasets.checks import drop_undecodable
+from yolov1.core.words import counted
 from yolov1.datasets.dataset import Sample, combine
 from yolov1.datasets.discovery import load_dataset
-from yolov1.datasets.splits import spread, training_splits
-from yolov1.evaluation.matching import Matches, match
-from yolov1.evaluation.summary import for_scoring, mean_ap
-from yolov1.evaluation.voc import best_threshold
+from yolov1.datasets.splits import training_splits
 from yolov1.export.onnx import export_onnx
-from yolov1.inference.detector import Detector, Result
-from yolov1.media.drawing import draw
 from yolov1.nn.assign import Targets
 from yolov1.nn.backbones import has_fixed_size
-from yolov1.nn.engine import TorchEngine
 from yolov1.nn.losses import Loss, PaperLoss, modern_loss
 from yolov1.nn.model import Model
-from yolov1.nn.modelfile import load_model, read_weights, save_model
-from yolov1.reports.html import gallery
-from yolov1.reports.samples import thumbnail
+from yolov1.nn.modelfile import load_model
+from yolov1.nn.modern import input_step
 from yolov1.training.augment import chosen_augmentation
 from yolov1.training.distil import FeatureMatch, Teacher
 from yolov1.training.feed import Labels
+from yolov1.training.keeper import Keeper
 from yolov1.training.optimisers import stages
 from yolov1.training.plan import plan_detection
 from yolov1.training.progress import Reporter
 from yolov1.training.session import Trained, conduct
 from yolov1.training.start import drop_path, starting_model
-from yolov1.training.task import INTERIM_PICTURES, Task
+from yolov1.training.task import Task
 from yolov1.training.world import World
-
-OBJECTS_TO_CHOOSE_BY = 100
-OVERFITTING = 0.005  # of mAP
 
 
 def train(
@@ -65,14 +55,11 @@ def train(
     """
     own = loss if callable(loss) else None if loss in (None, "modern", "paper") else _loss_from_file(str(loss))
     name = f"<{getattr(loss, '__name__', type(loss).__name__)}>" if callable(loss) else loss
-    options |= {
-        key: str(Path(options[key]).resolve())
-        for key in ("init", "teacher")
-        if options.get(key) and options[key] not in SHIPPED
-    }
-    return conduct(
-        "train", partial(DetectionTask, own), data, Recipe(loss=name, **options), out, resume, quiet, started
-    )
+    for key in ("init", "teacher"):  # so that a run resumes from any folder
+        if options.get(key) and options[key] not in SHIPPED:
+            options[key] = str(Path(options[key]).expanduser().resolve())
+    recipe = Recipe(loss=name, **options)
+    return conduct("train", partial(DetectionTask, own), data, recipe, out, resume, quiet, started)
 
 
 def _loss_from_file(reference: str) -> Loss:
@@ -102,45 +89,45 @@ class DetectionTask(Task):
         reporter: Reporter,
     ) -> None:
         super().__init__()
-        self.say = reporter.say
         dataset = combine([load_dataset(path) for path in data])
-        self.samples, self.held_out = training_splits(dataset, recipe.seed, recipe.merge_val, reporter.say)
+        samples, self.held_out = training_splits(dataset, recipe.seed, recipe.merge_val, reporter.say)
         reporter.warn_of(dataset.problems)
-        self.names, self.device, self.paths = dataset.names, world.device, [sample.path for sample in self.samples]
-        boxes, classes = zip(*(sample.objects() for sample in self.samples), strict=True)
+        self.paths = [sample.path for sample in samples]
+        boxes, classes = zip(*(sample.objects() for sample in samples), strict=True)
         self.labels = Labels(np.concatenate(boxes), np.concatenate(classes), np.array([len(c) for c in classes]))
 
-        self.model = (
-            Model(replace(resumed, names=self.names), drop_path=drop_path(resumed))
-            if resumed
-            else starting_model(recipe, self.names, reporter)
-        )
+        if resumed:
+            self.model = Model(replace(resumed, names=dataset.names), drop_path=drop_path(resumed))
+        else:
+            self.model = starting_model(recipe, dataset.names, reporter)
         self.spec = spec = self.model.spec
         self.teacher = Teacher(load_model(recipe.teacher), spec, world.device) if recipe.teacher else None
         if spec.output == "sigmoid-all" or (self.teacher and self.teacher.teaches_grid):
             recipe = replace(recipe, early_size=1)
-        self.recipe = recipe = plan_detection(recipe, spec, len(self.samples), world)
-        require(
-            recipe.early_size == 1 or not (spec.plain or has_fixed_size(spec.backbone or "")),
-            "this network has one input size",
-        )
-        self.loss, self.graphable = own_loss or _named_loss(recipe), own_loss is None
+        self.recipe = recipe = plan_detection(recipe, spec, len(samples), world)
+        one_size = spec.plain or has_fixed_size(spec.backbone or "")
+        require(recipe.early_size == 1 or not one_size, "this network has one input size")
+        self.loss, self.graphable = _chosen_loss(recipe, own_loss), own_loss is None
         self.augmentation = chosen_augmentation(recipe)
+        notes: dict[str, Any] = {"pictures": len(samples), "loss": Path(recipe.loss or "").name}
+        if isinstance(self.loss, PaperLoss):
+            notes["paper_loss"] = asdict(self.loss)
+        noted = replace(spec, provenance=spec.provenance | notes)
+        self.keeper = Keeper(noted, samples, self.held_out, world.device, reporter.say)
         millions = sum(weight.numel() for weight in self.model.parameters()) / 1e6
         a_picture = 0.002 if world.device.type == "cuda" else 0.015 * millions**0.5 * (spec.size / 448) ** 2
         self.finishing_seconds = 13 + 0.15 * millions + 3 * a_picture * len(self.held_out)  # export, validations
         if self.teacher:
             blank = torch.zeros(2, 3, spec.size, spec.size)
             with torch.no_grad():
-                self.match = FeatureMatch(
-                    self.model.eval().network.maps(blank)[1], self.teacher(blank.to(world.device))[0]
-                )
+                features, lesson = self.model.eval().network.maps(blank)[1], self.teacher(blank.to(world.device))[0]
+            self.match = FeatureMatch(features, lesson)
         self.train()
         self._freeze()
         reporter.say(
             f"Training {spec.architecture} at {spec.size} px on {world.device.type} for {recipe.length}, "
-            f"batch {recipe.batch}: {len(self.samples):,} pictures, {len(self.labels.boxes) - 1:,} boxes, "
-            f"{len(self.names)} class{'es' * (len(self.names) > 1)}; {len(self.held_out):,} pictures to validate."
+            f"batch {recipe.batch}: {counted(len(samples), 'picture')}, {counted(len(self.labels.boxes) - 1, 'box')}, "
+            f"{counted(len(spec.names), 'class')}; {counted(len(self.held_out), 'picture')} to validate."
         )
 
     def forward(self, pixels: Tensor, targets: Targets) -> dict[str, Tensor]:
@@ -149,9 +136,8 @@ class DetectionTask(Task):
         with torch.autocast(pixels.device.type, enabled=False):
             prediction = self.model.split(self._in_own_units(grid, pixels.shape[-1]))
             terms = self.loss(prediction, targets)
-            if not (
-                isinstance(terms, dict) and terms and all(isinstance(t, Tensor) and t.ndim == 0 for t in terms.values())
-            ):
+            values = terms.values() if isinstance(terms, dict) else ()
+            if not values or not all(isinstance(value, Tensor) and value.ndim == 0 for value in values):
                 raise Yolov1Error(f"the loss {self.recipe.loss} must return a dict of names to scalar tensors")
             if self.teacher and lesson:
                 terms = terms | self.teacher.grid_terms(prediction, lesson[1])
@@ -194,80 +180,28 @@ class DetectionTask(Task):
         return scales | dict.fromkeys(self.model.network.out.parameters(), 10 if short else 1)
 
     def size_at(self, progress: float) -> int:
-        early, step = self.recipe.early_size or 1, 64 if self.spec.architecture == "classic" else 32
+        early = self.recipe.early_size or 1
         if early == 1 or progress >= 0.6:
             return self.spec.size
+        step = input_step(self.spec)
         return max(64, step * round(self.spec.size * (early if progress < 0.4 else (1 + early) / 2) / step))
 
     def validate(self, model: Any, folder: Path, last: bool) -> dict[str, float]:
-        """The model file holds the best weights so far.
-
-        The last replace them, unless they have overfitted: then the mean of the two does, which has the earlier
-        weights' recall and the later ones' tight boxes. If even that is clearly worse, the earlier weights stay.
-        """
-        file, interim = folder / "model.safetensors", self.held_out[:: 1 + len(self.held_out) // INTERIM_PICTURES]
-        found = self._detect(model, interim)
-        scores = self._scores(match(interim, self.names, found))
-        # Few objects give a score too noisy to choose by.
-        if file.exists() and sum(len(sample.boxes) for sample in interim) >= OBJECTS_TO_CHOOSE_BY:
-            earlier, weights, _ = read_weights(file)
-            best = earlier.provenance["val_map_voc12"]
-            if not last and scores["val_map_voc12"] < best:
-                return scores
-            for share, kept in ((0.5, "their mean with"), (1, "only")):
-                if scores["val_map_voc12"] >= best - OVERFITTING:
-                    break
-                self.say(f"The last weights have overfitted; trying {kept} the best earlier ones.")
-                for name, tensor in model.network.state_dict().items():
-                    if tensor.is_floating_point():
-                        tensor.lerp_(weights[name].to(tensor.device), share)
-                found = self._detect(model, interim)
-                scores = self._scores(match(interim, self.names, found))
-        if last and len(self.held_out) > len(interim):
-            return self._keep(model, file, self.held_out, self._detect(model, self.held_out), last)
-        return self._keep(model, file, interim, found, last)
-
-    @staticmethod
-    def _scores(matches: Matches) -> dict[str, float]:
-        return {f"val_{name}": value for name, value in mean_ap(matches).items()}
-
-    def _keep(
-        self, model: Model, file: Path, samples: list[Sample], found: list[Result], last: bool
-    ) -> dict[str, float]:
-        """Save a model with its scores and its best threshold."""
-        matches = match(samples, self.names, found)
-        scores = self._scores(matches)
-        if last and matches.object_counted.sum() < 30:  # too few to choose a threshold by
-            extra = drop_undecodable(self.samples[:: 1 + len(self.samples) // 16], [])
-            matches = match([*samples, *extra], self.names, found + self._detect(model, extra))
-        threshold = best_threshold(matches)["threshold"]
-        provenance = self.spec.provenance | {"pictures": len(self.samples), "loss": Path(self.recipe.loss or "").name}
-        if isinstance(self.loss, PaperLoss):
-            provenance["paper_loss"] = asdict(self.loss)
-        selection = replace(self.spec.selection, threshold=threshold)
-        model.spec = replace(self.spec, selection=selection, provenance=provenance | scores)
-        save_model(model, file)
-        shown = spread(list(zip(samples, found, strict=True)), 8)
-        self.predictions = gallery((draw(thumbnail(s), f[f.scores >= threshold]), s.path.name) for s, f in shown)
-        return scores | {"threshold": threshold}
-
-    def _detect(self, model: Model, samples: Sequence[Sample]) -> list[Result]:
-        detector = Detector(
-            TorchEngine(model, self.device, exact=True), threads=None if self.device.type == "cuda" else 1
-        )
-        detector.selection = for_scoring(self.spec.selection, samples)
-        return list(detector.stream([sample.path for sample in samples]))
+        scores = self.keeper.validate(model, folder / "model.safetensors", last)
+        self.predictions = self.keeper.predictions
+        return scores
 
     def finish(self, folder: Path) -> None:
         export_onnx(load_model(folder), folder / "model.onnx")
 
 
-def _named_loss(recipe: Recipe) -> Loss:
-    """The built-in loss of a recipe. A saved recipe may name a file, but code is run only on the user's word."""
-    require(recipe.loss in ("modern", "paper"), f"this run uses your own loss, {recipe.loss}; give it again to resume")
+def _chosen_loss(recipe: Recipe, own: Loss | None) -> Loss:
+    """A saved recipe may name a file, but code is run only on the user's word."""
+    built_in = recipe.loss in ("modern", "paper")
+    require(own or built_in, f"this run uses your own loss, {recipe.loss}; give it again to resume")
     paper = PaperLoss(*recipe.loss_weights, recipe.object_target)
-    require(
-        recipe.loss == "paper" or paper == PaperLoss(),
-        "those options belong to the paper's loss; add --preset classic or --loss paper",
-    )
-    return paper if recipe.loss == "paper" else modern_loss
+    if recipe.loss == "paper":
+        return paper
+    advice = "in your own loss, give them to PaperLoss(...)" if own else "add --preset classic or --loss paper"
+    require(paper == PaperLoss(), f"those options belong to the paper's loss; {advice}")
+    return own or modern_loss

@@ -24,7 +24,7 @@ class Reporter:
 
     def warn_of(self, problems: list[FileError]) -> None:
         for line in first_few(problems):
-            self.say(line)
+            self.say(f"warning: {line}")
 
     @contextmanager
     def showing_bar(self) -> Iterator[None]:

@@ -5,14 +5,14 @@ import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from torch import Tensor
 
 from yolov1.core.errors import FileError, require
-from yolov1.core.files import RESULTS_MARK, read_bytes, results_folder, write_text
-from yolov1.core.recipe import Schedule
+from yolov1.core.files import RESULTS_MARK, results_folder, write_text
+from yolov1.core.recipe import Schedule, Setup
 from yolov1.core.spec import ModelSpec, overridden
 from yolov1.nn.modelfile import read_tensors, write_tensors
 
@@ -20,16 +20,6 @@ STATE_FORMAT = 1
 STATE_KEY = "yolov1.state"
 R = TypeVar("R", bound=Schedule)
 _MAY_CHANGE = ("device", "rate", "chunk", "compile", "precision", "loss")
-
-
-@dataclass
-class Setup:
-    """recipe.json: what a run trains on, and how."""
-
-    data: list[str]
-    recipe: dict[str, Any]
-    fingerprint: str
-    """A digest of the pictures' names and lengths, and of the labels."""
 
 
 @dataclass
@@ -72,18 +62,16 @@ class Run:
 
     def read(self) -> tuple[Setup, State | None, dict[str, Tensor]]:
         """The saved state and its tensors, if the run lived to save any."""
-        path = self._state if self._state.exists() else self._setup
+        if not self._state.exists():
+            return Setup.read(self._setup), None, {}
+        tensors, metadata = read_tensors(path := self._state)
         try:
-            if path == self._setup:
-                return msgspec.json.decode(read_bytes(path), type=Setup), None, {}
-            tensors, metadata = read_tensors(path)
             state = msgspec.json.decode(metadata.get(STATE_KEY, ""), type=State)
         except msgspec.DecodeError as error:
             raise FileError(path, f"is damaged: {error}") from None
         if state.format > STATE_FORMAT:
-            raise FileError(
-                path, f"has state format {state.format} and this release reads {STATE_FORMAT}; upgrade yolov1"
-            )
+            formats = f"state format {state.format} and this release reads {STATE_FORMAT}"
+            raise FileError(path, f"has {formats}; upgrade yolov1")
         return state.setup, state, tensors
 
     def begin(self, setup: Setup) -> None:
@@ -115,8 +103,14 @@ def resumed_recipe(setup: Setup, given: R, folder: Path) -> R:
         raise FileError(folder, f"has a damaged recipe: {error}") from None
     chosen = {f.name: getattr(given, f.name) for f in fields(given) if getattr(given, f.name) != f.default}
     for name, value in chosen.items():
-        same = name in (*_MAY_CHANGE, "size", "init", "teacher") or getattr(stored, name) == value
-        require(same, f"{folder} was started with {name} {getattr(stored, name)}, and cannot go on with {value}")
+        old = getattr(stored, name)
+        if name == "size":
+            same = 0 <= old - value < 64  # it was rounded up to the network's step
+        elif name == "loss":
+            same = old == value or not {old, value} & {"modern", "paper"}  # one's own loss may have moved
+        else:
+            same = old == value or name in (*_MAY_CHANGE, "init", "teacher")
+        require(same, f"{folder} was started with {name} {old}, and cannot go on with {value}")
     return overridden(stored, **{name: chosen.get(name) for name in _MAY_CHANGE})
 
 

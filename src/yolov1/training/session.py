@@ -11,11 +11,11 @@ import torch
 
 from yolov1.core.errors import FileError, require
 from yolov1.core.files import AnyPath
-from yolov1.core.recipe import Schedule
+from yolov1.core.recipe import Schedule, Setup
 from yolov1.core.spec import ModelSpec
 from yolov1.training.loop import Loop
 from yolov1.training.progress import Reporter
-from yolov1.training.run import Run, Setup, State, resumed_recipe
+from yolov1.training.run import Run, State, resumed_recipe
 from yolov1.training.task import Task
 from yolov1.training.world import World, join_world
 
@@ -54,9 +54,8 @@ def conduct(
         setup, state, saved = run.read() if run else (None, None, {})
         if run and setup:
             recipe, paths = resumed_recipe(setup, recipe, run.folder), paths or list(map(Path, setup.data))
-        require(
-            paths, "there is no run to resume; give its folder with --out" if resume else "name the data to train on"
-        )
+        lacking = "there is no run to resume; give its folder with --out" if resume else "name the data to train on"
+        require(paths, lacking)
         if resume and not state:
             reporter.say("No state was saved yet, so training starts from the beginning.")
 
