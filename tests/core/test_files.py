@@ -27,9 +27,14 @@ def test_results_folders_are_fresh_and_never_walked():
     assert list(walk(Path("photos"))) == [Path("photos/a.jpg")]
 
 
-def test_text_that_is_not_utf8_or_is_too_long_is_refused_by_name():
-    with pytest.raises(FileError, match=r"wide\.txt.*UTF-8"):
-        read_text(write("wide.txt", "cat".encode("utf-16")))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+def test_unicode_text_reads_alike(encoding):
+    assert read_text(write("names.txt", "café\r\n猫".encode(encoding))) == "café\r\n猫"
+
+
+def test_text_in_a_code_page_or_too_long_is_refused_by_name():
+    with pytest.raises(FileError, match=r"ansi\.txt.*UTF-8"):
+        read_text(write("ansi.txt", "café".encode("cp1252")))
     with pytest.raises(FileError, match="limit"):
         read_text(write("long.txt", "x" * 11), limit=10)
 

@@ -1,5 +1,6 @@
 """Each layout as its tools write it, and as it is after a trip through someone else's computer."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -102,6 +103,38 @@ def test_class_names_stay_as_written(names, first):
     yolo("set", "train")
     write("set/data.yaml", f"train: train/images\nnames: {names}")
     assert contents("set") == {"train": [(first, BOX)]}
+
+
+@pytest.mark.parametrize("config", ["classes.txt", "data.yaml"])
+def test_stems_match_whatever_their_case_and_accents_unless_that_tells_pictures_apart(config):
+    for stem in ("IMG_1", "cafe\u0301", "B", "b"):
+        picture(f"set/images/{stem}.jpg")
+    for stem in ("img_1", "caf\u00e9", "b"):
+        write(f"set/LABELS/{stem}.txt", ROW)
+    write(f"set/{config}", "cat" if config == "classes.txt" else "train: images\nnames: [cat]")
+    boxes = {sample.path.stem: len(sample.boxes) for sample in load_dataset("set").splits["train"]}
+    assert boxes == {"B": 0, "IMG_1": 1, "b": 1, "cafe\u0301": 1}
+    assert problems("set") == []
+
+
+def test_a_disk_that_ignores_case_gives_no_false_problems(monkeypatch):
+    picture("set/JPEGImages/a.jpg")
+    write("set/Annotations/a.xml", voc_xml(("cat", 41, 21, 60, 60)))
+    for name in ("stat", "listdir"):  # as on macOS, any spelling opens the folder
+        real = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda p, real=real, **k: real(str(p).replace("/annot", "/Annot"), **k))
+    assert problems("set") == []
+
+
+def test_copies_of_training_pictures_are_not_held_out():
+    for number in range(40):
+        picture(f"set/{number}.png", (8, 8))
+    for number in range(20):
+        shutil.copy(f"set/{number}.png", f"set/{number}-copy.png")
+    for path in list(Path("set").iterdir()):
+        write(path.with_suffix(".txt"), ROW)
+    train, val = training_splits(load_dataset("set"), 0, False, print)
+    assert 0 < len(val) < 9 and not {s.path.read_bytes() for s in train} & {s.path.read_bytes() for s in val}
 
 
 def test_bad_rows_are_named_by_file_and_line_and_polygons_become_boxes():

@@ -9,6 +9,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from support import CAT, detections, sample, shared, write
 
+from yolov1 import check, evaluate
 from yolov1.evaluation.coco import as_coco, coco_scores
 from yolov1.evaluation.matching import match
 from yolov1.evaluation.mistakes import KINDS, confusion, error_analysis
@@ -164,3 +165,27 @@ def test_a_rare_class_has_its_say_in_the_threshold():
     common = [[n * 20, 0, n * 20 + 10, 10] for n in range(20)]
     found = detections([*common, FAR, FAR, B], [0.9] * 20 + [0.6, 0.6, 0.4], [0] * 22 + [1], "ab")
     assert best_threshold(match([sample([*common, B], [0] * 20 + [1])], ("a", "b"), [found]))["threshold"] <= 0.4
+
+
+def test_namesakes_in_other_splits_and_folders_do_not_lend_their_detections(cli):
+    lines = {}
+    for folder, box in (("train/images", [0, 0, 9, 9]), ("test/images", [0, 0, 451, 300]), ("masks", [9, 9, 20, 20])):
+        write(f"set/{folder}/1.jpg", CAT.read_bytes())
+        found = {"label": "0", "score": 0.5 if "test" in folder else 0.9, "box": box}
+        lines[folder] = json.dumps({"source": f"/elsewhere/set/{folder}/1.jpg", "detections": [found]}) + "\r\n"
+    for split in ("train", "test"):
+        write(f"set/{split}/labels/1.txt", "0 0.5 0.5 1 1")
+    with pytest.warns(UserWarning) as warned:  # in UTF-16, as PowerShell redirects it
+        scores = evaluate("set", detections=write("all.jsonl", "".join(lines.values()).encode("utf-16")))
+    assert scores["map_voc12"] == 1 and "2 pictures from outside" in str(warned[-1].message)
+    assert "names no picture" in cli("eval", "set", "--detections", write("train.jsonl", lines["train/images"])).err
+
+
+def test_python_gives_the_commands_findings_and_scores(cli, detector):
+    write("set/val/cat.jpg", CAT.read_bytes())
+    write("set/val/cat.txt", "0 0.47 0.5 0.94 1")
+    write("set/classes.txt", "cat")
+    assert [check("set")] == cli("check", "set", "--json").json
+    threshold = detector.selection.threshold
+    assert [evaluate("set", detector)] == cli("eval", "set", "--engine", "onnx", "--json").json
+    assert evaluate("set")["map_voc12"] == 1 and detector.selection.threshold == threshold

@@ -1,6 +1,7 @@
 """Files that are never half written and folders that never replace earlier work."""
 
 import itertools
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,11 +51,12 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """Read UTF-8 text, with or without a byte-order mark."""
+    """Read Unicode text: UTF-8, or the UTF-16 that Notepad, Excel and PowerShell's `>` write."""
+    data = read_bytes(path, limit)
     try:
-        return read_bytes(path, limit).decode("utf-8-sig")
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
-        raise FileError(path, "is not UTF-8 text; save it as UTF-8") from None
+        raise FileError(path, "is not Unicode text; save it as UTF-8") from None
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:

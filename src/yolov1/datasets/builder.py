@@ -28,6 +28,8 @@ class Row(NamedTuple):
 class Builder:
     def __init__(self, layout: str) -> None:
         self.dataset = Dataset((), {}, layout)
+        self.losses: list[FileError] = []
+        """The problems that cost a box or a picture, as opposed to those that were mended."""
         self._numbers: dict[str, int] = {}
         self._seen: dict[tuple[str, str], object] = {}
 
@@ -41,9 +43,11 @@ class Builder:
             self._number(name)
         self.dataset.names = self.names
 
-    def report(self, file: Path, cause: str, place: int | str | None = None) -> None:
+    def report(self, file: Path, cause: str, place: int | str | None = None, mended: bool = False) -> None:
         problem = FileError(file, f"{place}: {cause}") if isinstance(place, str) else FileError(file, cause, place)
         self.dataset.problems.append(problem)
+        if not mended:
+            self.losses.append(problem)
 
     def add(
         self,
@@ -65,16 +69,18 @@ class Builder:
         try:
             header = read_header(picture)
         except FileError as error:
-            self.dataset.problems.append(error)
+            self.report(picture, error.cause)
             return
         labels, size = labels or picture, [header.width, header.height] * 2
         written = np.array([row.box for row in rows], float).reshape(-1, 4) * (size if fractions else 1)
         if _drawn_on_stored_pixels(header, stated_size, written):
-            self.report(labels, f"{picture.name} was labelled without its EXIF rotation; its boxes are turned upright")
+            cause = f"{picture.name} was labelled without its EXIF rotation; its boxes are turned upright"
+            self.report(labels, cause, mended=True)
             written = _upright(written, header)
         boxes = written.clip(0, size)
 
-        kept = []
+        # VOC's pixels count from 1, but many tools write 0: one pixel is no fault there.
+        kept, slack = [], 1e-3 * min(size) if fractions else 1
         for index, (row, given, box) in enumerate(zip(rows, written.tolist(), boxes.tolist(), strict=True)):
             if not math.isfinite(sum(given)):
                 self.report(labels, "a coordinate is not a finite number; the box is left out", row.place)
@@ -84,11 +90,8 @@ class Builder:
                 self.report(labels, "the box lies outside the picture, and is left out", row.place)
             else:
                 kept.append(index)
-                # VOC's pixels count from 1, but many tools write 0: one pixel is no fault there.
-                if given != box and max(abs(a - b) for a, b in zip(given, box, strict=True)) > (
-                    1e-3 * min(size) if fractions else 1
-                ):
-                    self.report(labels, "the box reaches past the picture, and is clipped to it", row.place)
+                if given != box and max(abs(a - b) for a, b in zip(given, box, strict=True)) > slack:
+                    self.report(labels, "the box reaches past the picture, and is clipped to it", row.place, True)
         rows, boxes = [rows[index] for index in kept], boxes[kept]
         sample = Sample(
             picture,
@@ -106,21 +109,18 @@ class Builder:
     def finish(self, source: Path) -> Dataset:
         dataset, declared = self.dataset, self.dataset.names
         splits = dataset.splits = {split: dataset.splits[split] for split in SPLITS if split in dataset.splits}
+        problems = dataset.problems = list({str(problem): problem for problem in dataset.problems}.values())
         if not any(len(sample.boxes) for samples in splits.values() for sample in samples):
-            first = (
-                f"; the first of {len(dataset.problems)} problems is {dataset.problems[0]}" if dataset.problems else ""
-            )
+            first = f"; the first of {len(problems)} problems is {problems[0]}" if problems else ""
             raise FileError(source, f"has no usable labels{first}")
         if len(self._numbers) > MAX_CLASSES:
             raise FileError(source, f"has more than the limit of {MAX_CLASSES} classes")
         if "val" in splits and {s.path for s in splits["val"]} == {s.path for s in splits.get("train", [])}:
             del splits["val"]  # a way of saying that there is no validation split
         dataset.names = self.names
-        return (
-            dataset
-            if declared
-            else dataset.renamed(sorted(dataset.names, key=lambda n: n.zfill(9) if n.isdigit() else n))
-        )
+        if declared:
+            return dataset
+        return dataset.renamed(sorted(dataset.names, key=lambda name: name.zfill(9) if name.isdigit() else name))
 
     def _number(self, name: str) -> int:
         return self._numbers.setdefault(name, len(self._numbers))

@@ -1,6 +1,5 @@
 """COCO JSON: one file for each split."""
 
-import codecs
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from yolov1.core.errors import FileError
-from yolov1.core.files import read_bytes
+from yolov1.core.files import read_text
 from yolov1.core.names import clean_name, folded
 from yolov1.datasets.builder import Builder, Row
 from yolov1.datasets.paths import is_picture, split_named, split_of
@@ -47,15 +46,11 @@ class CocoFile(msgspec.Struct):
     annotations: list[_Annotation] = []
 
 
-def read_json(path: Path) -> bytes:
-    return read_bytes(path, MAX_JSON_BYTES).removeprefix(codecs.BOM_UTF8)
-
-
 def parse_coco(path: Path) -> CocoFile:
     try:
-        return msgspec.json.decode(read_json(path), type=CocoFile, strict=False)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise FileError(path, f"is not a COCO annotation file in UTF-8: {error}") from None
+        return msgspec.json.decode(read_text(path, MAX_JSON_BYTES), type=CocoFile, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise FileError(path, f"is not a COCO annotation file: {error}") from None
 
 
 def read_coco(root: Path, annotation_files: Sequence[Path], files: Sequence[Path], builder: Builder) -> None:
@@ -75,9 +70,8 @@ def read_coco(root: Path, annotation_files: Sequence[Path], files: Sequence[Path
             rows = _rows(path, annotations.pop(str(image.id), []), names, builder)
             name = image.file_name.replace("\\", "/")
             if found := _find(name, path.parent, pictures.get(folded(name.rpartition("/")[2]), []), split, root):
-                builder.add(
-                    found, split, path, rows, stated_size=(image.width or 0, image.height or 0), picture_id=image.id
-                )
+                size = (image.width or 0, image.height or 0)
+                builder.add(found, split, path, rows, stated_size=size, picture_id=image.id)
             else:
                 builder.report(path, f"names {name[:200]}, which is missing or is in several folders")
         for image_id, lost in annotations.items():
@@ -103,9 +97,8 @@ def _rows(path: Path, annotations: list[_Annotation], names: dict[int | str, str
             builder.report(path, "`bbox` must be four numbers; the box is left out", place)
         else:
             x, y, width, height = annotation.bbox or ()
-            rows.append(
-                Row(name, (x, y, x + width, y + height), place, False, bool(annotation.iscrowd), annotation.area)
-            )
+            box = (x, y, x + width, y + height)
+            rows.append(Row(name, box, place, crowd=bool(annotation.iscrowd), area=annotation.area))
     return rows
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from yolov1.core.errors import FileError
 from yolov1.core.files import AnyPath, walk
+from yolov1.core.names import folded
 from yolov1.datasets import coco, voc, yolo
 from yolov1.datasets.builder import Builder
 from yolov1.datasets.dataset import Dataset
@@ -44,14 +45,14 @@ def _read_folder(root: Path) -> Builder:
     by_suffix: dict[str, list[Path]] = {}
     for file in files:
         by_suffix.setdefault(file.suffix.lower().replace(".yml", ".yaml"), []).append(file)
-    stems = {file.stem for file in files if is_picture(file)}
-    has = {suffix: sum(file.stem in stems for file in by_suffix.get(suffix, [])) for suffix in (".xml", ".txt")}
+    stems = {folded(file.stem) for file in files if is_picture(file)}
+    has = {suffix: sum(folded(f.stem) in stems for f in by_suffix.get(suffix, [])) for suffix in (".xml", ".txt")}
 
     configs = [f for f in by_suffix.get(".yaml", []) if _mentions(f, b"train:") and _mentions(f, b"names:", b"nc:")]
     configs = configs or [file for file in by_suffix.get(".data", []) if _mentions(file, b"train")]
     if configs and (has[".txt"] or not stems):
         return _read_file(_only(root, configs))
-    jsons = [file for file in by_suffix.get(".json", []) if file.stem not in stems]
+    jsons = [file for file in by_suffix.get(".json", []) if folded(file.stem) not in stems]
     keys = (b'"images"', b'"annotations"', b'"categories"')
     jsons = [file for file in jsons if file.name.endswith(".coco.json") or _mentions(file, *keys)]
     if jsons := [file for file in jsons if file.name.startswith("instances")] or jsons:
@@ -70,7 +71,7 @@ def _read_folder(root: Path) -> Builder:
 def _mentions(path: Path, *words: bytes) -> bool:
     """Whether the start of a file has any of the words, which tells a dataset's files from others of their suffix."""
     with path.open("rb") as file:
-        start = file.read(1 << 18).replace(b"\0", b"")  # so that UTF-16 is found, and then refused by name
+        start = file.read(1 << 18).replace(b"\0", b"")  # UTF-16 has one beside each letter
     return any(word in start for word in words)
 
 

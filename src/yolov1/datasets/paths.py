@@ -12,17 +12,17 @@ from yolov1.datasets.builder import Builder
 from yolov1.media.pictures import SUFFIXES
 
 PICTURE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
-LABEL_FOLDERS = ("labels", "Labels", "annotations", "Annotations")
+LABEL_FOLDERS = ("labels", "annotations")
 _SPLIT_WORDS = {"test": "test|testing", "val": "val|valid|validation|dev", "train": "train|training|trainval"}
 
 
 def split_named(name: str) -> str | None:
     """The split that a name such as `valid`, `train2017`, `test_set` or `instances_val` stands for."""
     words = re.findall(r"[a-z]+", name.lower())
-    return next(
-        (split for split, pattern in _SPLIT_WORDS.items() if any(re.fullmatch(f"({pattern})(set)?", w) for w in words)),
-        None,
-    )
+    for split, pattern in _SPLIT_WORDS.items():
+        if any(re.fullmatch(f"({pattern})(set)?", word) for word in words):
+            return split
+    return None
 
 
 def split_of(folder: Path, root: Path) -> str:
@@ -79,21 +79,32 @@ class LabelFinder:
         self._folders: dict[Path, dict[str, Path]] = {}
 
     def __call__(self, picture: Path) -> Path | None:
-        folder = picture.parent
-        if folder not in self._folders:
-            places = [place for place in dict.fromkeys(_label_folders(folder)) if place.is_dir()]
-            files = (file for place in reversed(places) for file in place.iterdir())
-            self._folders[folder] = {file.stem: file for file in files if file.suffix.lower() == self._suffix}
+        if (folder := picture.parent) not in self._folders:
+            self._folders[folder] = self._labels_by_stem(folder)
         return self._folders[folder].get(picture.stem)
+
+    def _labels_by_stem(self, folder: Path) -> dict[str, Path]:
+        places = [place for place in _label_folders(folder) if place.is_dir()]
+        files = (file for place in reversed(places) for file in place.iterdir())
+        labels = {file.stem: file for file in files if file.suffix.lower() == self._suffix}
+        # Where the labels were made, IMG_1.JPG may have found img_1.txt.
+        stems = {file.stem for file in folder.iterdir() if is_picture(file)}
+        spare = {folded(stem): file for stem, file in labels.items() if stem not in stems}
+        return {stem: spare[folded(stem)] for stem in stems if spare and folded(stem) in spare} | labels
 
 
 def _label_folders(folder: Path) -> Iterator[Path]:
+    def inside(parent: Path) -> list[Path]:
+        """As they are really spelt: macOS would open `annotations` too, which is not the path that a walk gives."""
+        found = parent.glob("[lLaA]*")
+        return sorted((path for path in found if path.name.lower() in LABEL_FOLDERS), key=str, reverse=True)
+
     parts = folder.parts
     for index in reversed(range(len(parts))):
         if parts[index].lower() in PICTURE_FOLDERS:
-            yield from (Path(*parts[:index], name, *parts[index + 1 :]) for name in LABEL_FOLDERS)
+            yield from (labels.joinpath(*parts[index + 1 :]) for labels in inside(Path(*parts[:index])))
     yield folder
-    yield from (folder / name for name in LABEL_FOLDERS)
+    yield from inside(folder)
 
 
 def pair_up(pictures: Sequence[Path], labels: Iterable[Path], suffix: str, builder: Builder) -> dict[Path, Path | None]:

@@ -29,7 +29,6 @@ def sample_of(picture: Path, labels: Path, model_names: tuple[str, ...]) -> tupl
             if sample.path.name == picture.name and sample.path.samefile(picture):
                 return sample, dataset.names
         raise FileError(labels, f"does not hold {picture}")
-    for problem in builder.dataset.problems:
-        if "left out" in problem.cause:
-            raise problem
+    if builder.losses:
+        raise builder.losses[0]
     return builder.dataset.splits["train"][0], builder.names

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from yolov1.core.errors import Yolov1Error
+from yolov1.core.words import listed
 from yolov1.datasets.checks import drop_undecodable, duplicates
 from yolov1.datasets.dataset import Dataset, Sample
 
@@ -39,7 +40,7 @@ def training_splits(
     train, val = ([sample for sample in splits[name] if sample not in copies] for name in ("train", "val"))
     if not any(len(sample.objects()[1]) for sample in train):
         raise Yolov1Error(
-            f"there are no objects to train on in a train split; the splits are {', '.join(dataset.splits)}"
+            f"there are no objects to train on in a train split; the data has {listed([*dataset.splits])}"
         )
 
     val = drop_undecodable(val, dataset.problems)
@@ -47,7 +48,8 @@ def training_splits(
         return train, val
     if len(train) >= TOO_FEW_TO_SPLIT:
         kept, val = hold_out(train, seed)
-        val = drop_undecodable(val, dataset.problems)
+        seen = {sample for group in duplicates({"train": kept, "val": val}) for _, sample in group}
+        val = drop_undecodable([sample for sample in val if sample not in seen], dataset.problems)
         if all(any(len(sample.objects()[1]) for sample in part) for part in (kept, val)):
             say(f"No validation split: holding out {len(val)} pictures, chosen by seed {seed}.")
             return kept, val

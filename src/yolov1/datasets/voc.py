@@ -7,11 +7,12 @@ from xml.etree import ElementTree
 
 from yolov1.core.errors import FileError
 from yolov1.core.files import read_bytes, read_lines
-from yolov1.core.names import clean_name
+from yolov1.core.names import clean_name, folded
 from yolov1.datasets.builder import Builder, Row
 from yolov1.datasets.paths import is_picture, pair_up, split_of
 
 MAX_XML_BYTES = 16 << 20
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # Later lists win, so a picture that any test list names is never trained on.
 _LISTS = {"trainval": "train", "train": "train", "val": "val", "valid": "val", "test": "test"}
 
@@ -43,11 +44,12 @@ def read_voc(root: Path, files: Sequence[Path], builder: Builder) -> None:
 
 
 def _listed(pictures: dict[str, Path], lists: dict[str, Path], builder: Builder) -> dict[Path, str]:
-    splits = {}
+    splits, pictures = {}, {folded(stem): path for stem, path in pictures.items()} | pictures
     for name in filter(lists.__contains__, _LISTS):
         for number, line in read_lines(lists[name]):
             last = Path(line.replace("\\", "/"))
-            if picture := pictures.get(last.name) or pictures.get(last.stem):
+            forms = (last.name, last.stem)
+            if picture := next(filter(None, map(pictures.get, (*forms, *map(folded, forms)))), None):
                 splits[picture] = _LISTS[name]
             else:
                 builder.report(lists[name], f"names {line[:100]}, which has no picture", number)
@@ -72,9 +74,7 @@ def read_xml(path: Path, builder: Builder) -> tuple[list[Row], tuple[float, floa
         line += next(before, b"").count(b"\n")
         name = clean_name(element.findtext("name") or "")
         try:
-            left, top, right, bottom = (
-                float(element.findtext(f"bndbox/{c}") or "") for c in ("xmin", "ymin", "xmax", "ymax")
-            )
+            left, top, right, bottom = (float(element.findtext(f"bndbox/{corner}") or "") for corner in _CORNERS)
         except ValueError:
             builder.report(path, "the object needs numbers for xmin, ymin, xmax and ymax, and is left out", line)
             continue

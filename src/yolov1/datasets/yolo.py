@@ -24,9 +24,8 @@ def parse_yaml(path: Path) -> dict[str, Any]:
         config = yaml.load(read_text(path, MAX_CONFIG_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise FileError(
-            path, f"is not valid YAML: {getattr(error, 'problem', error)}", mark and mark.line + 1
-        ) from None
+        problem = getattr(error, "problem", error)
+        raise FileError(path, f"is not valid YAML: {problem}", mark and mark.line + 1) from None
     return config if isinstance(config, dict) else {}
 
 
@@ -83,8 +82,6 @@ def read_darknet(path: Path, builder: Builder) -> None:
         builder.report(path, f"names {config[key][:200]} for {key}, which does not exist")
     names = _read_names(listing) if (listing := found.pop("names", None)) else None
     builder.declare(names or [])
-    if found.get("valid") == found.get("train"):
-        found.pop("valid", None)
     for key, place in found.items():
         if place:
             _add_all(_pictures_at(place, bases, builder), split_named(key) or key, names, builder)
@@ -114,10 +111,8 @@ def read_folders(root: Path, files: Sequence[Path], builder: Builder) -> None:
 def names_near(root: Path, files: Sequence[Path]) -> list[str] | None:
     """The class list in the dataset or, when the root is one split of it, just above."""
     above = [folder / name for folder in (root, *root.resolve().parents[:1]) for name in (*NAME_FILES, "data.yaml")]
-    inside = sorted(
-        (f for f in files if f.name.lower() in NAME_FILES or f.suffix == ".names"), key=lambda f: len(f.parts)
-    )
-    for file in [*inside, *filter(Path.is_file, above)]:
+    inside = [file for file in files if file.name.lower() in NAME_FILES or file.suffix == ".names"]
+    for file in [*sorted(inside, key=lambda file: len(file.parts)), *filter(Path.is_file, above)]:
         if file.suffix != ".yaml":
             return _read_names(file)
         if (config := parse_yaml(file)).get("names"):
@@ -160,35 +155,31 @@ def _add(picture: Path, split: str, label: Path | None, names: list[str] | None,
 
 def read_rows(path: Path, names: list[str] | None, builder: Builder) -> list[Row]:
     """One label file: `class x y w h` for a box (a score may follow), `class x1 y1 x2 y2 ...` for a polygon."""
-    rows, classes, lines = [], len(names) if names else MAX_CLASSES, read_lines(path)
+    rows, lines = [], [(number, line) for number, line in read_lines(path) if not line.startswith("#")]
     for number, line in lines:
         try:
-            label, *values = map(float, line.partition("#")[0].split())
-        except ValueError:
-            if not line.startswith("#"):
-                builder.report(
-                    path, "expected numbers with spaces between them and decimal points; the row is left out", number
-                )
-            continue
-        if len(values) < 4 or (len(values) > 5 and len(values) % 2):
-            builder.report(
-                path,
-                f"{len(values)} numbers after the class are neither a box nor a polygon; the row is left out",
-                number,
-            )
-        elif not (label.is_integer() and 0 <= label < classes):
-            builder.report(path, f"class {label:g} is not one of 0 to {classes - 1}; the row is left out", number)
-        elif max(values) > 1.5:
-            builder.report(
-                path, "the numbers look like pixels, not fractions of the picture; the row is left out", number
-            )
+            label, values = _numbers(line, len(names) if names else MAX_CLASSES)
+        except ValueError as error:
+            builder.report(path, f"{error}; the row is left out", number)
         else:
-            rows.append(Row(names[int(label)] if names else str(int(label)), _corners(values), number))
-    if not rows and any(not line.startswith("#") for _, line in lines):
-        raise FileError(
-            path, "has no usable row"
-        )  # as background, the picture would teach that its objects are not there
+            rows.append(Row(names[label] if names else str(label), _corners(values), number))
+    if lines and not rows:  # as background, the picture would teach that its objects are not there
+        raise FileError(path, "has no usable row")
     return rows
+
+
+def _numbers(line: str, classes: int) -> tuple[int, list[float]]:
+    try:
+        label, *values = map(float, line.partition("#")[0].split())
+    except ValueError:
+        raise ValueError("expected numbers with spaces between them and decimal points") from None
+    if len(values) < 4 or (len(values) > 5 and len(values) % 2):
+        raise ValueError(f"{len(values)} numbers after the class are neither a box nor a polygon")
+    if not (label.is_integer() and 0 <= label < classes):
+        raise ValueError(f"class {label:g} is not one of 0 to {classes - 1}")
+    if max(values) > 1.5:
+        raise ValueError("the numbers look like pixels, not fractions of the picture")
+    return int(label), values
 
 
 def _corners(values: list[float]) -> tuple[float, float, float, float]:

@@ -1,8 +1,10 @@
 """Reading a file of detections: JSON Lines as `detect` writes them, or COCO results."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -11,10 +13,13 @@ import numpy as np
 
 from yolov1.core.detections import Detections
 from yolov1.core.errors import FileError
+from yolov1.core.files import read_text
 from yolov1.core.names import clean_name
-from yolov1.datasets.coco import read_json
-from yolov1.datasets.dataset import Dataset, Sample
+from yolov1.datasets.coco import MAX_JSON_BYTES
+from yolov1.datasets.dataset import Dataset
 
+Entries = Iterator[tuple[int | str, list["_Found"]]]
+"""Detections, each lot with its sample's position or else its picture's name."""
 Box = tuple[float, float, float, float]
 
 
@@ -49,14 +54,13 @@ def read_detections(path: Path, dataset: Dataset, split: str) -> Loaded:
     """Detections for a split. Pictures match by COCO id, or by the longest common ending of their paths."""
     if path.is_dir():
         path = next(filter(Path.exists, [path / "detections.jsonl", path / "coco.json"]), path)
-    samples, data = dataset.splits[split], read_json(path)
-    find = _Finder(samples, path)
-    entries = (
-        _from_coco(path, data, dataset, split, find) if data.lstrip()[:1] == b"[" else _from_lines(path, data, find)
-    )
+    samples, text = dataset.splits[split], read_text(path, MAX_JSON_BYTES)
     rows: dict[int | str, list[_Found]] = defaultdict(list)
+    entries = _from_coco(path, text, dataset, split) if re.match(r"\s*\[", text) else _from_lines(path, text)
     for picture, detections in entries:
         rows[picture] += detections
+    for index, name in _names_by_sample(path, [key for key in rows if isinstance(key, str)], dataset, split).items():
+        rows[index] += rows.pop(name)
     strangers = [picture for picture in rows if isinstance(picture, str)]
     if strangers and len(strangers) == len(rows):
         raise FileError(path, f"names no picture of the {split} split; its first is {strangers[0]}")
@@ -64,70 +68,61 @@ def read_detections(path: Path, dataset: Dataset, split: str) -> Loaded:
     labels = [[numbers.setdefault(one.label, len(numbers)) for one in rows[index]] for index in range(len(samples))]
     classes, found = tuple(map(clean_name, numbers)), []
     for index, sample in enumerate(samples):
-        boxes, scores = (
-            np.array([one.box for one in rows[index]]).reshape(-1, 4),
-            np.array([one.score for one in rows[index]]),
-        )
+        boxes = np.array([one.box for one in rows[index]]).reshape(-1, 4)
+        scores, size = np.array([one.score for one in rows[index]]), (sample.width, sample.height)
         if not math.isfinite(boxes.sum() + scores.sum()) or (boxes[:, 2:] < boxes[:, :2]).any():
             raise FileError(path, f"has a box for {sample.path.name} that is not finite or has a negative size")
-        found.append(
-            Detections(
-                boxes, scores, np.array(labels[index], int), classes, sample.width, sample.height, str(sample.path)
-            )
-        )
+        found.append(Detections(boxes, scores, np.array(labels[index], int), classes, *size, str(sample.path)))
     return Loaded(found, len(strangers))
 
 
-class _Finder:
-    """A picture's position among the samples, or its name if it is not one of them."""
+def _names_by_sample(file: Path, names: Sequence[str], dataset: Dataset, split: str) -> dict[int, str]:
+    """Which of a file's names is each sample's. Namesakes in other splits and other folders are told apart."""
+    positions = {sample.path: index for index, sample in enumerate(dataset.splits[split])}
+    by_stem = defaultdict(list)
+    for path in dict.fromkeys(sample.path for samples in dataset.splits.values() for sample in samples):
+        by_stem[_stem(path.stem)].append((path, path.absolute().parts[::-1]))
 
-    def __init__(self, samples: Sequence[Sample], file: Path) -> None:
-        self._samples, self._file = samples, file
-        self._by_stem: dict[str, list[int]] = defaultdict(list)
-        for index, sample in enumerate(samples):
-            self._by_stem[_stem(sample.path.stem)].append(index)
-        self._answers: dict[str, int | str] = {}
-
-    def __call__(self, name: str) -> int | str:
-        if name not in self._answers:
-            self._answers[name] = self._search(name)
-        return self._answers[name]
-
-    def _search(self, name: str) -> int | str:
-        path = PurePosixPath(name.replace("\\", "/"))
-        namesakes = self._by_stem.get(_stem(path.name)) or self._by_stem.get(_stem(path.stem), [])
-        for length in range(1, len(path.parts) + 1):
-            if len(namesakes) > 1:
-                namesakes = [
-                    i for i in namesakes if self._samples[i].path.absolute().parts[-length:] == path.parts[-length:]
-                ] or namesakes
-        if len(namesakes) > 1:
-            raise FileError(self._file, f"{name} could be any of {len(namesakes)} pictures; give its folder too")
-        return namesakes[0] if namesakes else name
+    claims: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    for name in names:
+        given = PurePosixPath(name.replace("\\", "/"))
+        namesakes = by_stem.get(_stem(given.name)) or by_stem.get(_stem(given.stem), [])
+        shared = {path: sum(takewhile(bool, map(str.__eq__, parts, given.parts[::-1]))) for path, parts in namesakes}
+        longest = max(shared.values(), default=0)
+        fitting = [positions[path] for path, length in shared.items() if length == longest and path in positions]
+        if len(fitting) > 1:
+            raise FileError(file, f"{name} could be any of {len(fitting)} pictures; give its folder too")
+        for index in fitting:
+            claims[index].append((longest, name))
+    for index, rivals in claims.items():
+        rivals.sort(reverse=True)
+        if len(rivals) > 1 and rivals[0][0] == rivals[1][0]:
+            raise FileError(
+                file, f"{rivals[0][1]} and {rivals[1][1]} could both be {dataset.splits[split][index].path}"
+            )
+    return {index: rivals[0][1] for index, rivals in claims.items()}
 
 
 def _stem(stem: str) -> str:
     return stem.lstrip("0") if stem.isdecimal() else stem  # COCO results hold 000123.jpg as 123
 
 
-def _from_lines(path: Path, data: bytes, find: _Finder) -> Iterator[tuple[int | str, list[_Found]]]:
+def _from_lines(path: Path, text: str) -> Entries:
     decoder = msgspec.json.Decoder(_Line, strict=False)
-    for number, text in enumerate(data.splitlines(), 1):
+    for number, written in enumerate(text.split("\n"), 1):
         try:
-            if text.strip():
-                line = decoder.decode(text)
-                yield find(line.source), line.detections
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise FileError(path, f"is not a line of `yolov1 detect --json` in UTF-8: {error}", number) from None
+            if written.strip():
+                line = decoder.decode(written)
+                yield line.source, line.detections
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise FileError(path, f"is not a line of `yolov1 detect --json`: {error}", number) from None
 
 
-def _from_coco(
-    path: Path, data: bytes, dataset: Dataset, split: str, find: _Finder
-) -> Iterator[tuple[int | str, list[_Found]]]:
+def _from_coco(path: Path, text: str, dataset: Dataset, split: str) -> Entries:
     try:
-        results = msgspec.json.decode(data, type=list[_CocoResult], strict=False)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise FileError(path, f"is not a COCO results file in UTF-8: {error}") from None
+        results = msgspec.json.decode(text, type=list[_CocoResult], strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise FileError(path, f"is not a COCO results file: {error}") from None
     by_id = {str(sample.id): index for index, sample in enumerate(dataset.splits[split]) if sample.id is not None}
     ids = dataset.category_ids.get(split) or _numbering(path, results, dataset.names)
     names = {str(number): name for name, number in ids.items()}
@@ -137,7 +132,7 @@ def _from_coco(
             raise FileError(path, f"has category {result.category_id}, which the dataset does not")
         image = str(result.image_id)
         x, y, width, height = result.bbox
-        picture = by_id.get(image, image) if by_id and not result.file_name else find(result.file_name or image)
+        picture = by_id.get(image, f"image {image}") if by_id and not result.file_name else result.file_name or image
         yield picture, [_Found(name, result.score, (x, y, x + width, y + height))]
 
 
