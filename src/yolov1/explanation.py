@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from yolov1.core.errors import FileError, optional_imports, require
@@ -55,10 +56,12 @@ def explain(
         boxes, classes = sample.objects()
         numbers = class_numbers(names, spec.names)[classes]
         if (numbers < 0).any():
-            raise FileError(
-                labels, f"has {names[classes[np.argmin(numbers)]]}, which is not a class of {os.fspath(model)}"
-            )
+            stranger = names[classes[np.argmin(numbers)]]
+            raise FileError(labels, f"has {stranger}, which is not a class of {os.fspath(model)}")
         with optional_imports():
             from yolov1.nn.lesson import lesson
-        data["lesson"] = lesson(spec, outputs.grid, boxes, numbers)
+        try:
+            data["lesson"] = lesson(spec, outputs.grid, boxes, numbers)
+        except msgspec.ValidationError as error:
+            raise FileError(model, f"has damaged loss weights in its yolov1 entry: {error}") from None
     return Explanation(explanation_page(name_of(picture), Path(model).name, spec, data))

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from support import ASTRONAUT, CAT, FIXTURES, LARGE, shared, write
 
-from yolov1 import Detector, Yolov1Error
+from yolov1 import Detector, Yolov1Error, load_model
 from yolov1.core.boxes import iou
 from yolov1.core.locate import model_file
 from yolov1.inference.loading import load_engine
@@ -109,6 +109,23 @@ def test_the_smallest_tiles_cover_the_picture(size):
 def test_a_damaged_model_is_named(cli, suffix, keep):
     result = cli("detect", CAT, "--model", write(f"broken{suffix}", model_file("small", suffix).read_bytes()[:keep]))
     assert result.status == 1 and f"broken{suffix}" in result.err
+
+
+@pytest.mark.parametrize("engine", ["onnx", "openvino"])
+@pytest.mark.parametrize("change", [(b'"size":448', b'"size":320'), (b'"cat","chair"', b'"cat , chair"')])
+def test_an_entry_that_does_not_fit_its_graph_is_named(cli, engine, change):
+    edited = write("edited.onnx", model_file("small", ".onnx").read_bytes().replace(*change))
+    result = cli("detect", CAT, "--model", edited, "--engine", engine)
+    assert result.status == 1 and "edited.onnx: is damaged" in result.err
+
+
+def test_a_loaded_model_lets_go_of_its_file():
+    file = write("model.safetensors", (FIXTURES / "format1.safetensors").read_bytes())
+    model = load_model(file)
+    before = model.network.out.weight.clone()
+    with file.open("r+b") as opened:
+        opened.write(bytes(file.stat().st_size))
+    assert model.network.out.weight.equal(before) and before.any()
 
 
 def test_a_model_of_format_1_gives_its_recorded_boxes_and_is_exported_once():

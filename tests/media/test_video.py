@@ -20,7 +20,7 @@ from yolov1.core.boxes import iou
 from yolov1.media.live_view import LiveView
 from yolov1.media.pictures import stretch
 from yolov1.media.sources import redacted
-from yolov1.media.video import Video
+from yolov1.media.video import Frame, Video
 
 IMAGE = Image.open(CAT).convert("RGB")  # 451×300: an odd side
 
@@ -57,6 +57,14 @@ def test_frames_come_upright_and_resize_as_pictures_do(detector, rotation, flip)
         frame = next(iter(video))
         assert np.abs(frame.stretched(224).astype(int) - stretch(IMAGE, 224)).mean() < 3
         assert iou(detector(frame).boxes[0], detector(CAT).boxes[0]) > 0.95
+
+
+@pytest.mark.parametrize(("size", "standard"), [((1280, 720), "ITU709"), ((640, 480), "ITU601")])
+def test_untagged_colours_read_as_a_player_guesses_them(size, standard):
+    red = av.VideoFrame.from_image(Image.new("RGB", size, (200, 30, 30)))
+    raw = red.reformat(format="yuv420p", dst_colorspace=standard, dst_color_range="MPEG")
+    raw.colorspace = 2
+    assert Frame(raw, "", 0, 0, 1, 1).stretched(64)[0, 0].tolist() == pytest.approx([200, 30, 30], abs=3)
 
 
 def test_a_real_portrait_clip_keeps_every_frame(cli):

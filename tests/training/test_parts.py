@@ -133,7 +133,7 @@ def test_the_cache_never_outlives_a_change_to_a_picture():
     for colour in (10, 200):
         Image.new("RGB", (8, 8), (colour,) * 3).save(path)
         os.utime(path, (0, 0))  # the same length, and the same time
-        assert PictureCache(Path("cache"), [path], 4, CPU)[np.array([0])].unique().tolist() == [colour]
+        assert PictureCache(Path("cache"), [path], 4, CPU, print)[np.array([0])].unique().tolist() == [colour]
     assert len(list(Path("cache").glob("*.pictures"))) == 1
 
 

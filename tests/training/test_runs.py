@@ -203,6 +203,17 @@ def test_a_full_disk_is_a_clear_error_and_keeps_the_last_state(shapes, monkeypat
     assert train(out="run", resume=True).metrics["progress"] == 1
 
 
+def test_a_spreadsheet_that_holds_the_metrics_open_does_not_stop_the_run(shapes, cli, monkeypatch):
+    def locked(path, target, replace=Path.replace):
+        if target.name == "metrics.csv" and target.exists():
+            raise PermissionError(13, "Access is denied")  # as on Windows
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", locked)
+    result = cli("train", shapes, "--size", 64, "--epochs", 4)
+    assert result.status == 0 and result.err.count("metrics.csv: cannot be written") == 2  # at first, and at the end
+
+
 def test_minutes_run_the_whole_schedule_on_the_clock(shapes, monkeypatch):
     ticks = iter(range(10**6))
     monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: 1 + next(ticks)}))

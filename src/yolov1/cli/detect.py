@@ -90,6 +90,8 @@ def command(
                 else:
                     writer.write_rows(found)
                     tally.add(found, brief=videos or len(files) > 8)
+    if "dataset" in formats and tally.objects:
+        note(f"Next: yolov1 check {folder} --out results, to look at the labels; yolov1 train {folder}")
     return 1 if tally.failures else 0
 
 

@@ -34,6 +34,5 @@ def command(
     """
     from yolov1.export.exporter import export_model
 
-    print(
-        "Saved", export_model(model, format=format, out=out, nms=nms, threshold=threshold, int8=int8, max_loss=max_loss)
-    )
+    file = export_model(model, format=format, out=out, nms=nms, threshold=threshold, int8=int8, max_loss=max_loss)
+    print(f"Saved {file}\nTry it: yolov1 detect PICTURE --model {file}")

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from yolov1.core.errors import Yolov1Error
-from yolov1.core.words import listed
 from yolov1.datasets.checks import drop_undecodable, duplicates
 from yolov1.datasets.dataset import Dataset, Sample
 
@@ -39,9 +38,8 @@ def training_splits(
         say(f"Leaving out {len(copies)} pictures that are copies of validation or test pictures.")
     train, val = ([sample for sample in splits[name] if sample not in copies] for name in ("train", "val"))
     if not any(len(sample.objects()[1]) for sample in train):
-        raise Yolov1Error(
-            f"there are no objects to train on in a train split; the data has {listed([*dataset.splits])}"
-        )
+        present = ", ".join(dataset.splits)
+        raise Yolov1Error(f"there are no objects to train on in a train split; the splits are {present}")
 
     val = drop_undecodable(val, dataset.problems)
     if any(len(sample.boxes) for sample in val):

@@ -97,9 +97,8 @@ def _names_by_sample(file: Path, names: Sequence[str], dataset: Dataset, split: 
     for index, rivals in claims.items():
         rivals.sort(reverse=True)
         if len(rivals) > 1 and rivals[0][0] == rivals[1][0]:
-            raise FileError(
-                file, f"{rivals[0][1]} and {rivals[1][1]} could both be {dataset.splits[split][index].path}"
-            )
+            picture = dataset.splits[split][index].path
+            raise FileError(file, f"{rivals[0][1]} and {rivals[1][1]} could both be {picture}")
     return {index: rivals[0][1] for index, rivals in claims.items()}
 
 

@@ -55,36 +55,22 @@ def match(
     rows, first = [], 0
     for picture, (sample, detections) in enumerate(zip(samples, found, strict=True)):
         labels = lookup[id(detections.classes)][detections.labels]
-        boxes, scores, labels = (
-            detections.boxes[labels >= 0].astype(float),
-            detections.scores[labels >= 0],
-            labels[labels >= 0],
-        )
+        known = labels >= 0
+        boxes, scores, labels = detections.boxes[known].astype(float), detections.scores[known], labels[known]
         overlaps, same = iou(boxes[:, None], sample.boxes), labels[:, None] == sample.labels
         objects, best = _best(overlaps * (same & ~sample.crowd), first)
         in_crowd = np.zeros(len(boxes), bool)
         if sample.crowd.any():
             inside = intersection(boxes[:, None], sample.boxes) >= least_overlap * area(boxes)[:, None]
             in_crowd = (inside & same & sample.crowd).any(1)
-        rows.append(
-            (
-                np.full(len(boxes), picture),
-                boxes,
-                scores,
-                labels,
-                objects,
-                best,
-                *_best(overlaps * ~same, first),
-                in_crowd,
-            )
-        )
+        rivals = _best(overlaps * ~same, first)
+        rows.append((np.full(len(boxes), picture), boxes, scores, labels, objects, best, *rivals, in_crowd))
         first += len(sample.boxes)
 
     columns = [np.concatenate(column) for column in zip(*rows, strict=True)]
     order = np.argsort(-columns[2], kind="stable")
-    pictures, boxes, scores, labels, objects, overlaps, nearest, nearest_overlaps, in_crowd = (
-        c[order] for c in columns
-    )
+    columns = [column[order] for column in columns]
+    pictures, boxes, scores, labels, objects, overlaps, nearest, nearest_overlaps, in_crowd = columns
     object_counted = ~np.concatenate([sample.difficult for sample in samples])
     close = np.flatnonzero((overlaps >= least_overlap - 1e-9) & (objects >= 0))
     hit, counted = np.zeros(len(scores), bool), ~in_crowd

@@ -29,9 +29,9 @@ def annotate(
         return writer.write_files(found), drawn, encodable(drawn) if record and drawn else None
 
     with ExitStack() as stack:
-        recording = (
-            stack.enter_context(Recording(unused(writer.path("videos", video.name, ".mp4")), video)) if record else None
-        )
+        recording = None
+        if record:
+            recording = stack.enter_context(Recording(unused(writer.path("videos", video.name, ".mp4")), video))
         began = time.monotonic()
         for outcome in detector.map(prepare, video, at_once=video.live):
             if isinstance(outcome, FileError):

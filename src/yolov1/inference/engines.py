@@ -1,6 +1,7 @@
 """The engines that need no torch: ONNX Runtime and OpenVINO."""
 
 import threading
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -27,6 +28,15 @@ def _damaged(path: Path, error: Exception) -> FileError:
     return FileError(path, f"is damaged or not a model file ({str(error).strip().splitlines()[-1][-160:]})")
 
 
+def _checked(spec: ModelSpec, shapes: Mapping[str, Sequence[object]], path: Path) -> ModelSpec:
+    """The spec, if the graph's shapes agree with it. A graph that resizes has names for its input's sides."""
+    side = shapes.get("pictures", [])[1:2]
+    fits = side in ([spec.size], ["height"]) and shapes.get("grid", [])[1:] == [spec.grid, spec.grid, spec.depth]
+    if not (fits and set(Outputs._fields) <= set(shapes) and shapes["scores"][-1:] == [len(spec.names)]):
+        raise FileError(path, "is damaged: its graph does not fit its yolov1 entry")
+    return spec
+
+
 class OnnxEngine:
     name = "ONNX Runtime"
     batch = 1
@@ -35,9 +45,9 @@ class OnnxEngine:
         self._path, self._threads = path, threads
         self._sessions: dict[int, Any] = {}
         self._lock = threading.Lock()
-        self.spec = ModelSpec.from_json(
-            self._session(threads).get_modelmeta().custom_metadata_map.get(METADATA_KEY), path
-        )
+        session = self._session(threads)
+        spec = ModelSpec.from_json(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
+        self.spec = _checked(spec, {end.name: end.shape for end in session.get_inputs() + session.get_outputs()}, path)
 
     def _session(self, threads: int) -> Any:
         import onnxruntime
@@ -75,11 +85,14 @@ class OpenVinoEngine:
             self._model = self._core.read_model(path)
         except RuntimeError as error:
             raise _damaged(path, error) from None
-        key = ["framework", METADATA_KEY]
-        self.spec = ModelSpec.from_json(
-            self._model.get_rt_info(key).astype(str) if self._model.has_rt_info(key) else None, path
-        )
-        self._model.reshape([1, self.spec.size, self.spec.size, 3])
+        key, model = ["framework", METADATA_KEY], self._model
+        spec = ModelSpec.from_json(model.get_rt_info(key).astype(str) if model.has_rt_info(key) else None, path)
+        try:
+            model.reshape([1, spec.size, spec.size, 3])
+        except RuntimeError as error:
+            raise _damaged(path, error) from None
+        ends = [end for end in model.inputs + model.outputs if end.partial_shape.is_static]
+        self.spec = _checked(spec, {name: list(end.shape) for end in ends for name in end.names}, path)
 
     def _request(self, shared: bool) -> Any:
         """This thread's own request."""

@@ -10,19 +10,14 @@ from yolov1.core.boxes import to_centre_size, to_corner_size
 from yolov1.core.detections import Detections
 
 CSV_HEADER = ("source", "frame", "time", "label", "score", "x1", "y1", "x2", "y2")
+_NOT_XML = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def csv_rows(found: Detections) -> Iterator[list[object]]:
     line = found.to_dict()
+    where = (_inert(found.source), line.get("frame"), line.get("time"))
     for one in line["detections"]:
-        yield [
-            _inert(found.source),
-            line.get("frame"),
-            line.get("time"),
-            _inert(one["label"]),
-            one["score"],
-            *one["box"],
-        ]
+        yield [*where, _inert(one["label"]), one["score"], *one["box"]]
 
 
 def _inert(text: str) -> str:
@@ -53,22 +48,15 @@ def voc_xml(found: Detections) -> str:
 
     def add(parent: ElementTree.Element, **children: object) -> ElementTree.Element:
         for tag, value in children.items():
-            ElementTree.SubElement(parent, tag).text = re.sub(
-                "[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]", "?", str(value)
-            )
+            ElementTree.SubElement(parent, tag).text = _NOT_XML.sub("?", str(value))
         return parent
 
     root = add(ElementTree.Element("annotation"), filename=PurePath(found.source).name)
     add(ElementTree.SubElement(root, "size"), width=found.width, height=found.height, depth=3)
     for name, score, box in zip(found.names, found.scores, found.boxes.round().astype(int).tolist(), strict=True):
         element = add(ElementTree.SubElement(root, "object"), name=name, difficult=0, score=f"{score:.5f}")
-        left, top, right, bottom = box
-        add(
-            ElementTree.SubElement(element, "bndbox"),
-            xmin=left + 1,
-            ymin=top + 1,
-            xmax=max(right, left + 1),
-            ymax=max(bottom, top + 1),
-        )
+        left, top = box[0] + 1, box[1] + 1
+        corners = {"xmin": left, "ymin": top, "xmax": max(left, box[2]), "ymax": max(top, box[3])}
+        add(ElementTree.SubElement(element, "bndbox"), **corners)
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode") + "\n"

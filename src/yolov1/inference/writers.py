@@ -83,7 +83,8 @@ class ResultWriter(ExitStack):
             write_text(folder / "classes.txt", "".join(f"{name}\n" for name in classes))
         if "dataset" in formats:
             config = {"train": "images", "names": list(classes)}
-            write_text(folder / "data.yaml", yaml.safe_dump(config, allow_unicode=True, sort_keys=False))
+            text = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
+            write_text(folder / "data.yaml", f"# Model-labelled by `yolov1 detect`.\n{text}")
 
     def _open(self, name: str) -> TextIO:
         return self.enter_context((self.folder / name).open("x", encoding="utf-8", errors="replace", newline=""))

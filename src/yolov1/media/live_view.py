@@ -5,7 +5,8 @@ import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 
 from PIL import Image
 
@@ -28,10 +29,9 @@ class LiveView(ExitStack):
             def do_GET(self) -> None:
                 if self.path not in (path, f"{path}frames"):
                     return self.send_error(404)
+                kind = "text/html" if self.path == path else "multipart/x-mixed-replace; boundary=frame"
                 self.send_response(200)
-                self.send_header(
-                    "Content-Type", "text/html" if self.path == path else "multipart/x-mixed-replace; boundary=frame"
-                )
+                self.send_header("Content-Type", kind)
                 self.end_headers()
                 with suppress(ConnectionError):
                     self.wfile.writelines([_PAGE] if self.path == path else view._parts())
@@ -40,11 +40,13 @@ class LiveView(ExitStack):
             def log_message(self, *_: object) -> None:
                 pass
 
-        server = self.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        # http.server's own class looks up the host's name, which can take half a minute on macOS.
+        server = self.enter_context(ThreadingTCPServer(("127.0.0.1", 0), Handler))
+        server.daemon_threads = True
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         self.callback(server.shutdown)
         self.callback(self.show, None)
-        self.address = f"http://127.0.0.1:{server.server_port}{path}"
+        self.address = f"http://127.0.0.1:{server.server_address[1]}{path}"
 
     def show(self, image: Image.Image | None) -> None:
         """Replace the frame. None ends the view."""
@@ -62,7 +64,5 @@ class LiveView(ExitStack):
             if shown is None:
                 return
             shown.save(data := io.BytesIO(), "JPEG", quality=80)
-            yield b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (
-                data.tell(),
-                data.getvalue(),
-            )
+            jpeg = data.getvalue()
+            yield b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)

@@ -18,27 +18,10 @@ from yolov1.core.files import AnyPath
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
 
-SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".mpo",
-        ".png",
-        ".webp",
-        ".bmp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".avif",
-        ".heic",
-        ".heif",
-        ".ppm",
-        ".pgm",
-        ".jp2",
-    ]
-)
+SUFFIXES = frozenset([
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff",
+    ".avif", ".heic", ".heif", ".ppm", ".pgm", ".jp2",
+])  # fmt: skip
 MAX_PIXELS = 256_000_000
 _FORMATS = ["JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000"]
 _TURNS = {
@@ -201,9 +184,7 @@ def _to_srgb(profile: bytes, mode: str) -> "ImageCmsTransform | None":
         embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         if "srgb" in ImageCms.getProfileDescription(embedded).lower():
             return None
-        # NOCACHE makes a transform safe to share between threads.
-        return ImageCms.buildTransform(
-            embedded, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
-        )
+        flags = ImageCms.Flags.NOCACHE  # which makes a transform safe to share between threads
+        return ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), mode, "RGB", flags=flags)
     except (OSError, ImageCms.PyCMSError):  # viewers ignore a damaged profile too
         return None

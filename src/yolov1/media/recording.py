@@ -9,10 +9,12 @@ import av
 import numpy as np
 from PIL import Image
 
-from yolov1.media.video import Video
+from yolov1.media.video import Video, scaled
 
 _TICK = Fraction(1, 90_000)
 _BT709 = 1
+_MP4 = {"movflags": "hybrid_fragmented+frag_keyframe+delay_moov"}
+_X264 = {"preset": "superfast", "crf": "22", "bf": "0", "g": "60"}
 
 
 def encodable(image: Image.Image) -> av.VideoFrame:
@@ -21,7 +23,7 @@ def encodable(image: Image.Image) -> av.VideoFrame:
     if image.width % 2 or image.height % 2:
         pixels = np.pad(pixels, ((0, image.height % 2), (0, image.width % 2), (0, 0)), "edge")
     frame = av.VideoFrame.from_numpy_buffer(pixels, "rgb24")
-    return frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG", threads=1)
+    return scaled(frame, frame.width, frame.height, "yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
 
 
 class Recording(ExitStack):
@@ -43,35 +45,29 @@ class Recording(ExitStack):
         self._write_sound()
 
     def _begin(self, frame: av.VideoFrame) -> None:
-        self._file = self.enter_context(
-            av.open(str(self._path.absolute()), "w", options={"movflags": "hybrid_fragmented+frag_keyframe+delay_moov"})
-        )
-        self._video = self._file.add_stream(
-            "libx264", self._source.rate, {"preset": "superfast", "crf": "22", "bf": "0", "g": "60"}
-        )
+        self._file = self.enter_context(av.open(str(self._path.absolute()), "w", options=_MP4))
+        self._video = self._file.add_stream("libx264", self._source.rate, _X264)
         codec = self._video.codec_context
         codec.width, codec.height, codec.pix_fmt, codec.time_base = frame.width, frame.height, "yuv420p", _TICK
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.thread_type = "FRAME"
         if self._source.audio:
-            self._audio = self._file.add_stream(
-                "aac", 48_000, layout="mono" if self._source.audio.channels == 1 else "stereo"
-            )
+            layout = "mono" if self._source.audio.channels == 1 else "stereo"
+            self._audio = self._file.add_stream("aac", 48_000, layout=layout)
         self.callback(self._end)
 
     def _mux_video(self, frame: av.VideoFrame | None) -> None:
         for packet in self._video.encode(frame):
-            packet.duration = round(
-                1 / self._source.rate / _TICK
-            )  # the next frame's time overrides it; the last has none
+            # The next frame's time overrides this, but the last frame has no next.
+            packet.duration = round(1 / self._source.rate / _TICK)
             self._file.mux(packet)
 
     def _write_sound(self) -> None:
         while self._source.sound:
             sound = self._source.sound.popleft()
-            stated = (
-                self._samples if sound.time is None else round((sound.time - self._source.start) * sound.sample_rate)
-            )
+            stated = self._samples
+            if sound.time is not None:
+                stated = round((sound.time - self._source.start) * sound.sample_rate)
             if stated + sound.samples <= 0:
                 continue  # from before the first frame
             if stated - self._samples > 0.05 * sound.sample_rate:  # a true gap, not the container's rounding

@@ -12,6 +12,7 @@ from typing import Any
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from yolov1.core.errors import FileError
@@ -19,6 +20,8 @@ from yolov1.media.pictures import Picture, turned
 from yolov1.media.sources import is_live, redacted
 
 TIMEOUT_SECONDS = 10
+_UNTAGGED = 2  # AVCOL_SPC_UNSPECIFIED
+_scalers = threading.local()
 # The signs of a display matrix's four rotation entries, as EXIF orientations.
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
@@ -29,6 +32,12 @@ _ORIENTATIONS = {
     (0, -1, -1, 0): 7,
     (0, -1, 1, 0): 8,
 }
+
+
+def scaled(frame: av.VideoFrame, width: int, height: int, format: str, **colours: Any) -> av.VideoFrame:
+    """A frame in another size and format. A scaler is slow to change its job, so each thread keeps one for each."""
+    scaler = vars(_scalers).setdefault(f"{width}x{height} {format}", VideoReformatter())
+    return scaler.reformat(frame, width, height, format, threads=1, **colours)
 
 
 class Frame(Picture):
@@ -44,7 +53,10 @@ class Frame(Picture):
         self.width, self.height = self._stored[::-1] if orientation >= 5 else self._stored
 
     def _rgb(self, width: int, height: int) -> np.ndarray:
-        return self._raw.to_ndarray(width=width, height=height, format="rgb24", threads=1)
+        # FFmpeg takes untagged colours for BT.601; players take them for BT.709 if the video is HD.
+        raw = self._raw
+        guess = "ITU709" if raw.colorspace == _UNTAGGED and (raw.width >= 1280 or raw.height > 576) else None
+        return scaled(raw, width, height, "rgb24", src_colorspace=guess).to_ndarray()
 
     @property
     def image(self) -> Image.Image:
@@ -67,9 +79,8 @@ class Video(ExitStack):
         try:
             self._container = self.enter_context(_open(source))
         except (av.FFmpegError, ValueError) as error:  # their own text would quote the address, password and all
-            raise FileError(
-                self.name, f"cannot be opened: {getattr(error, 'strerror', 'no support for it here')}"
-            ) from None
+            cause = getattr(error, "strerror", "no support for it here")
+            raise FileError(self.name, f"cannot be opened: {cause}") from None
         if not self._container.streams.video:
             self.close()
             raise FileError(self.name, "has no video")
@@ -89,6 +100,7 @@ class Video(ExitStack):
 
     def _all(self) -> Iterator[Frame | FileError]:
         number, time, reached, fault = 0, 0.0, 0.0, ""
+        aspect = self._stream.sample_aspect_ratio or Fraction(1)
         try:
             for packet in self._container.demux():
                 if packet.pts is not None and packet.time_base:
@@ -106,9 +118,7 @@ class Video(ExitStack):
                         self.start, orientation = raw.time or 0, _orientation(raw)
                     stamped = -1 if raw.time is None else raw.time - self.start
                     time = stamped if stamped > time else time + float(bool(number) / self.rate)
-                    yield Frame(
-                        raw, self.name, number, time, orientation, self._stream.sample_aspect_ratio or Fraction(1)
-                    )
+                    yield Frame(raw, self.name, number, time, orientation, aspect)
                     number += 1
         except av.FFmpegError as error:
             hung_up = self.live and error.errno == errno.EIO  # how Motion JPEG reports the end of its stream

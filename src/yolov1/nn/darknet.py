@@ -39,16 +39,12 @@ def import_darknet(cfg: Path, weights: Path, names: Sequence[str] | None = None)
     if not values.isfinite().all():
         raise FileError(weights, "holds values that are not finite numbers")
 
-    pieces, parts = (
-        iter(
-            values.split(
-                [math.prod(s) for layer, end in zip(blocks, ends, strict=True) if end <= length for s in layer.values()]
-            )
-        ),
-        [],
-    )
-    for layer, shapes in list(zip(config.layers, blocks, strict=True))[: sum(end <= length for end in ends)]:
-        parts.append(_converted(layer, {name: next(pieces).view(shape) for name, shape in shapes.items()}, transposed))
+    present = blocks[: sum(end <= length for end in ends)]
+    pieces = iter(values.split([math.prod(shape) for shapes in present for shape in shapes.values()]))
+    parts = [
+        _converted(layer, {name: next(pieces).view(shape) for name, shape in shapes.items()}, transposed)
+        for layer, shapes in zip(config.layers, present, strict=False)
+    ]
     if not all(tensor.isfinite().all() for part in parts for tensor in part.values()):
         raise FileError(weights, f"holds negative variances, so it is not for the network in {cfg.name}")
     try:
@@ -135,9 +131,8 @@ def _detector(
         return spec, _named(parts)
     out = parts.pop() if ends_plainly else {"0.weight": torch.eye(count), "0.bias": torch.zeros(count)}
     # Darknet emits all classes, then all confidences, then all boxes. Reordering the last layer's rows gives the grid.
-    for_classes, for_confidence, for_boxes = torch.arange(count).split(
-        [side**2 * n for n in (classes, boxes, 4 * boxes)]
-    )
+    lengths = [side**2 * values for values in (classes, boxes, 4 * boxes)]
+    for_classes, for_confidence, for_boxes = torch.arange(count).split(lengths)
     slots = torch.cat([for_boxes.view(-1, boxes, 4), for_confidence.view(-1, boxes, 1)], -1)
     rows = torch.cat([slots.flatten(1), for_classes.view(-1, classes)], -1).flatten()
     return spec, _named(parts) | {"out.weight": out["0.weight"][rows], "out.bias": out["0.bias"][rows]}

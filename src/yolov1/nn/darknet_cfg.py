@@ -1,6 +1,6 @@
 """Darknet's .cfg files, read into tables of layers. The defaults are Darknet's own."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
@@ -132,15 +132,8 @@ def _layer(section: Section, before: Map, config: Config) -> Layer | None:
         case "convolutional" | "local":
             size, shared = number("size", 1), section.kind == "convolutional"
             padding = size // 2 if number("pad", 0) else number("padding", 0)
-            return Layer(
-                "conv" if shared else "local",
-                number("filters", 1),
-                size,
-                stride,
-                2 * padding,
-                activation,
-                norm and shared,
-            )
+            layer = Layer("conv", number("filters", 1), size, stride, 2 * padding, activation, norm)
+            return layer if shared else replace(layer, kind="local", norm=False)
         case "connected":
             return Layer("dense", number("output", 1), activation=activation, norm=norm)
         case "maxpool":

@@ -25,7 +25,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether the device computes in bfloat16 natively. Emulating it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 class Replayed(Generic[T]):

@@ -1,7 +1,9 @@
 """What one picture's labels ask of a grid under the paper's rules, for the explanation page."""
 
+from dataclasses import asdict
 from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 
@@ -24,9 +26,11 @@ def lesson(spec: ModelSpec, grid: np.ndarray, boxes: np.ndarray, labels: np.ndar
         owner = {"slot": slot, "iou": float(iou[cell, slot]), "target": target[0, row, column, :5].tolist()}
         fate = owner if owners[cell] == number else {"lostTo": int(owners[cell])}
         objects.append({"label": int(labels[number]), "box": boxes[number].tolist(), "cell": cell} | fate)
-    terms = PaperLoss().per_cell(prediction, targets)
+    loss = msgspec.convert(spec.provenance.get("paper_loss", {}), PaperLoss)  # a run's own weights, or the paper's
+    terms = loss.per_cell(prediction, targets)
     return {
         "objects": objects,
+        "weights": asdict(loss),
         "terms": {name: cells.flatten().double().round(decimals=6).tolist() for name, cells in terms.items()},
         "totals": {name: float(cells.sum()) for name, cells in terms.items()},
     }

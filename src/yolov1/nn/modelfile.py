@@ -27,7 +27,8 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     try:
-        with safe_open(path, "pt") as file:
+        # The default maps the file for as long as a tensor lives, and Windows cannot replace a mapped file.
+        with safe_open(path, "pt", backend="pread") as file:
             return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     except (SafetensorError, OSError) as error:
         raise FileError(path, f"is damaged or not a safetensors file: {error}") from None

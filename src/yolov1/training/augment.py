@@ -53,9 +53,8 @@ class Augmentation:
         pixels = _resample(pictures, corner, extent, 1 + mosaic, size)
         if self.colour > 1:
             pixels = (_recolour_hsv if self.hue else _recolour)(pixels, draws, self)
-        return pixels.contiguous(memory_format=torch.channels_last), _move(
-            targets, corner, extent, mosaic, 4 if self.mosaic else 1
-        )
+        moved = _move(targets, corner, extent, mosaic, tiles=4 if self.mosaic else 1)
+        return pixels.contiguous(memory_format=torch.channels_last), moved
 
 
 AUGMENTATIONS = {
@@ -83,10 +82,8 @@ def _resample(pictures: Tensor, corner: Tensor, extent: Tensor, tiles: Tensor, s
     left, right = ((2 * ((first + k) % count + within[:, 1, :, None]) / count - 1) for k in (0, 1))
     y = torch.where(tile[:, 0, None, :] > 0, right, left)
     grid = torch.stack([(2 * within[:, 0, None, :] - 1).expand_as(y), y], -1)
-    tall = (pictures.flatten(0, 1).permute(2, 0, 1) - torch.full((1, 1, 1), GREY, device=pictures.device)).expand(
-        count, -1, -1, -1
-    )
-    sampled = grid_sample(tall, grid, align_corners=False)
+    tall = pictures.flatten(0, 1).permute(2, 0, 1) - torch.full((1, 1, 1), GREY, device=pictures.device)
+    sampled = grid_sample(tall.expand(count, -1, -1, -1), grid, align_corners=False)
     return sampled.mul_((inside[:, 1, :, None] * inside[:, 0, None, :])[:, None]).add_(GREY)
 
 

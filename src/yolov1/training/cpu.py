@@ -25,10 +25,9 @@ def speed_up(module: nn.Module) -> None:
     for part in module.modules():
         if type(part) is nn.Conv2d and 1 < part.groups == part.in_channels == part.out_channels:
             size, stride = part.kernel_size[0], part.stride[0]
-            plain = (part.kernel_size, part.stride, part.padding, part.dilation) == tuple(
-                (n, n) for n in (size, stride, size // 2, 1)
-            )
-            if plain and size % 2 and size >= 3 and part.bias is None and part.padding_mode == "zeros":
+            square = part.kernel_size == (size, size) and part.stride == (stride, stride) and part.dilation == (1, 1)
+            same = part.padding == (size // 2, size // 2) and part.padding_mode == "zeros"
+            if square and same and size % 2 and size >= 3 and part.bias is None:
                 part.forward = partial(_depthwise, part)  # type: ignore[method-assign]
         elif type(part) is SqueezeExcite:
             part.forward = partial(_squeeze_excite, part)  # type: ignore[method-assign]

@@ -35,13 +35,9 @@ class Teacher:
     def __init__(self, model: Model, student: ModelSpec, device: torch.device) -> None:
         self._model = model.to(device, memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload]
         spec, self._classes = model.spec, None
-        same_grid = (spec.grid, spec.boxes) == (
-            student.grid,
-            student.boxes,
-        ) and spec.output == student.output == "modern"
-        if same_grid and set(spec.names) == set(
-            student.names
-        ):  # or it would teach objects that the student must ignore
+        same_grid = spec.grid == student.grid and spec.boxes == student.boxes
+        # With other classes, it would teach objects that the student must ignore.
+        if same_grid and spec.output == student.output == "modern" and set(spec.names) == set(student.names):
             self._classes = torch.tensor([spec.names.index(name) for name in student.names], device=device)
 
     @property
@@ -61,9 +57,9 @@ class Teacher:
         total = weights.sum().clamp(min=1)
         soft = (teacher.class_logits[..., self._classes] / 2).softmax(-1)
         entropy = -(soft * (student.class_logits / 2).log_softmax(-1)).sum(-1, keepdim=True)
+        surprise = binary_cross_entropy_with_logits(student.confidence_logits, weights, reduction="sum")
         return {
-            "teacher_confidence": binary_cross_entropy_with_logits(student.confidence_logits, weights, reduction="sum")
-            / total,
+            "teacher_confidence": surprise / total,
             "teacher_box": 3 * (weights * (1 - overlap(student.boxes, teacher.boxes)[1])).sum() / total,
             "teacher_class": 2 * (weights * entropy).sum() / total,
         }

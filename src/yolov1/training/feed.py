@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import math
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
@@ -23,7 +24,9 @@ from yolov1.training.world import World
 class PictureCache:
     """Pictures stretched to one size. The file's name is a digest of every picture's path, length and times."""
 
-    def __init__(self, folder: Path, paths: Sequence[Path], size: int, world: World) -> None:
+    def __init__(
+        self, folder: Path, paths: Sequence[Path], size: int, world: World, say: Callable[[str], object]
+    ) -> None:
         digest = hashlib.sha256(str(size).encode())
         for path in paths:
             status = path.stat()
@@ -32,6 +35,8 @@ class PictureCache:
         self._shape, self._device = (len(paths), size, size, 3), world.device
         for builds in (world.leads, world.local_rank == 0):  # machines that do not share the folder build their own
             if builds and not self._file.exists():
+                if len(paths) >= 1000:  # a wait that will be noticed
+                    say(f"Decoding {len(paths):,} pictures into {math.prod(self._shape) / 1e9:.1f} GB of cache.")
                 self._build(paths)
             world.wait()
         faults = json.loads(self._file.with_suffix(".json").read_bytes())
@@ -51,7 +56,7 @@ class PictureCache:
             except FileError as error:
                 return error
 
-        folder, needed = self._file.parent, int(np.prod(self._shape, dtype=np.int64))
+        folder, needed = self._file.parent, math.prod(self._shape)
         shutil.rmtree(folder, ignore_errors=True)  # what is there is stale or half written
         faults = []
         with replacing(self._file) as temporary, temporary.open("wb") as file:

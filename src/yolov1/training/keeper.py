@@ -60,7 +60,7 @@ class Keeper:
 
         trial = self._try(model, interim)
         if earlier and sum(len(sample.boxes) for sample in interim) >= OBJECTS_TO_CHOOSE_WEIGHTS:
-            best = earlier.provenance["val_map_voc12"]
+            best = earlier.provenance.get("val_map_voc12", 0)
             if not last and trial.score < best:
                 return trial.scores
             # The mean has the earlier weights' recall and the later ones' tight boxes.

@@ -56,11 +56,12 @@ class Loop:
         self._save_due = self._epochs_a_step = 0.0
         self._unlogged: list[list[float]] = []
         self._scores: dict[str, float] = {}
+        self._warned = False
 
     def fit(self, started: float) -> None:
         """Train from the state to the schedule's end. `minutes` count from `started`, a `time.monotonic()`."""
         state, recipe = self.state, self.task.recipe
-        pictures = PictureCache(self.run.cache, self.task.paths, self.task.spec.size, self.world)
+        pictures = PictureCache(self.run.cache, self.task.paths, self.task.spec.size, self.world, self.reporter.say)
         self.reporter.warn_of(pictures.problems)
         if not len(pictures.usable):
             raise pictures.problems[0]
@@ -83,11 +84,8 @@ class Loop:
         self._epochs_a_step = recipe.batch / len(pictures.usable)
         steps = math.ceil((recipe.epochs or 0) * len(pictures.usable) / recipe.batch)
         order = batches(pictures.usable, recipe.batch, recipe.seed, state.step, world)
-        feed = ordered_map(
-            lambda chosen: (pictures[chosen], task.labels.targets(chosen, self.step.graphed or bool(recipe.compile))),
-            order,
-            1,
-        )
+        steady = self.step.graphed or bool(recipe.compile)
+        feed = ordered_map(lambda chosen: (pictures[chosen], task.labels.targets(chosen, steady)), order, workers=1)
         origin, pending = time.monotonic() - state.seconds, []
 
         while state.progress < 1:
@@ -139,20 +137,16 @@ class Loop:
             self.reporter.say(f"At this pace the run will take another {clock(left)}; --minutes sets its length.")
         if state.history and int(state.progress * ROWS) == int(logged * ROWS):
             return
-        row = {
-            "step": state.step,
-            "epoch": state.step * self._epochs_a_step,
-            "progress": state.progress,
-            "seconds": state.seconds,
-        }
         state.history.append(
-            row | {"rate": rate, "loss": sum(means.values())} | {f"loss_{name}": v for name, v in means.items()}
+            {"step": state.step, "epoch": state.step * self._epochs_a_step, "progress": state.progress}
+            | {"seconds": state.seconds, "rate": rate, "loss": sum(means.values())}
+            | {f"loss_{name}": value for name, value in means.items()}
         )
         self._unlogged.clear()
         if int(state.progress * VALIDATIONS) > int(logged * VALIDATIONS) and state.progress < 1:
             self.world.by_leader(lambda: self._milestone(means, left))
-        else:
-            self.world.by_leader(self._publish)
+        elif self.world.leads:
+            self._publish()
 
     def _milestone(self, means: dict[str, float], left: float) -> None:
         state, scores = self.state, {}
@@ -166,11 +160,14 @@ class Loop:
 
     def _publish(self, running: bool = True) -> None:
         state, folder = self.state, self.run.folder
-        self.run.write_metrics(state.history)
-        write_text(
-            folder / "report.html",
-            training_page(folder.name, state.setup.recipe, state.history, self.task.predictions, running),
-        )
+        page = training_page(folder.name, state.setup.recipe, state.history, self.task.predictions, running)
+        try:
+            write_text(folder / "report.html", page)
+            self.run.write_metrics(state.history)
+        except FileError as error:  # on Windows, a file that a spreadsheet has open cannot be replaced
+            if not (running and self._warned):
+                self.reporter.say(f"warning: {error}")
+            self._warned = True
 
     def _save(self) -> None:
         def write() -> float:
@@ -178,9 +175,8 @@ class Loop:
             live = self.task.state_dict()
             if not all(tensor.sum().isfinite() for tensor in live.values()):
                 self._check(math.nan)
-            self.run.save(
-                self.state, {"live": live, "average": self.mean.state_dict(), "optimiser": self.optimiser.state_dict()}
-            )
+            parts = {"live": live, "average": self.mean.state_dict(), "optimiser": self.optimiser.state_dict()}
+            self.run.save(self.state, parts)
             return self.state.seconds + max(SAVE_SECONDS, (time.monotonic() - began) / SAVE_SHARE)
 
         self._save_due = self.world.by_leader(write)

@@ -131,12 +131,9 @@ class Average:
     """A running average of one module's weights and batch-norm statistics, kept in a second module."""
 
     def __init__(self, live: nn.Module, mean: nn.Module) -> None:
-        pairs = [
-            (a, b)
-            for a, b in zip(mean.state_dict().values(), live.state_dict().values(), strict=True)
-            if a.is_floating_point()
-        ]
-        self._mean, self._live = [a for a, _ in pairs], [b for _, b in pairs]
+        self._mean, self._live = (
+            [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()] for module in (mean, live)
+        )
 
     def update(self, share: float) -> None:
         torch._foreach_lerp_(self._mean, self._live, share)

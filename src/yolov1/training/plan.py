@@ -33,11 +33,10 @@ def plan_detection(recipe: Recipe, spec: ModelSpec, pictures: int, world: World)
         recipe = filled(recipe, augment="none" if memorises else "paper", freeze=0, early_size=1.0)
     else:
         batch = min(32 if transformer else 64, max(16, pictures // 32)) if on_gpu else 8 if usable_cores() <= 4 else 16
-        samples = (
-            min(max(100 * pictures, 16_000), 1_600_000)
-            if on_gpu
-            else max(min(50 * pictures, 16_000), 2400, 2 * pictures)
-        )
+        if on_gpu:
+            samples = min(max(100 * pictures, 16_000), 1_600_000)
+        else:
+            samples = max(min(50 * pictures, 16_000), 2400, 2 * pictures)
         recipe = filled(
             recipe,
             augment="modern",

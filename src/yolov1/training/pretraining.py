@@ -134,9 +134,7 @@ class PretrainingTask(Task):
 
         pairs, rows = self.held_out if last else spread(self.held_out, INTERIM_PICTURES), []
         for batch in chunks(filter(None, ordered_map(read, pairs, usable_cores())), 32):
-            pictures, classes = (
-                torch.tensor(np.array(column), device=self.device) for column in zip(*batch, strict=True)
-            )
+            pictures, classes = (torch.tensor(np.array(part), device=self.device) for part in zip(*batch, strict=True))
             pixels = pictures.permute(0, 3, 1, 2).float()
             output = model(pixels, self._lesson(pixels))
             if self.teacher:
@@ -155,9 +153,8 @@ def _pictures(folders: Sequence[Path], labelled: bool) -> tuple[list[tuple[Path,
     """Training and validation pictures with their classes, from FOLDER/[train|val]/CLASS/. Never test pictures."""
     splits: dict[str, list[tuple[Path, str]]] = {"train": [], "val": [], "test": []}
     for root in folders:
-        divided = not labelled or any(
-            path.is_dir() for path in (root / "train").glob("*")
-        )  # or `train` is itself a class
+        # With no folders inside it, `train` is itself a class.
+        divided = not labelled or any(path.is_dir() for path in (root / "train").glob("*"))
         places: dict[Path, tuple[str, str]] = {}
         for path in filter(is_picture, walk(root)):
             if path.parent not in places:

@@ -15,13 +15,10 @@ from yolov1.training.augment import AUGMENTATIONS
 
 def augmented(samples: Sequence[Sample], names: tuple[str, ...], size: int = 448) -> list[Image.Image]:
     pictures = torch.from_numpy(np.stack([read_picture(sample.path, size).stretched(size) for sample in samples]))
-    augmentation, targets = (
-        AUGMENTATIONS["modern"],
-        Targets.pad(*zip(*(sample.objects() for sample in samples), strict=True)),
-    )
-    pixels, moved = augmentation(
-        pictures, targets, augmentation.draw(len(samples), torch.Generator().manual_seed(0)), size
-    )
+    targets = Targets.pad(*zip(*(sample.objects() for sample in samples), strict=True))
+    augmentation = AUGMENTATIONS["modern"]
+    draws = augmentation.draw(len(samples), torch.Generator().manual_seed(0))
+    pixels, moved = augmentation(pictures, targets, draws, size)
     return [
         labelled(Image.fromarray(picture.byte().numpy()), boxes[mask].numpy(), labels[mask].numpy(), names)
         for picture, boxes, labels, mask in zip(pixels.permute(0, 2, 3, 1), *moved, strict=True)

@@ -32,13 +32,15 @@ class Reporter:
             yield
 
     def update(self, progress: float, seconds_left: float, values: Mapping[str, float]) -> None:
-        self._bar.update(
-            self._task, completed=progress, description=f"{clock(seconds_left)} left  {_listed(values)}", refresh=True
-        )
+        description = f"{clock(seconds_left)} left  {_listed(values)}"
+        self._bar.update(self._task, completed=progress, description=description, refresh=True)
 
     def milestone(self, progress: float, epoch: float, seconds_left: float, values: Mapping[str, float]) -> None:
-        self.say(f"{progress:4.0%}  epoch {epoch:<5.0f} {_listed(values)}  {clock(seconds_left)} left")
+        left = f"  {clock(seconds_left)} left" if progress < 1 else ""
+        self.say(f"{progress:4.0%}  epoch {round(epoch, 1):<5g} {_listed(values)}{left}")
 
 
 def _listed(values: Mapping[str, float]) -> str:
-    return "  ".join(f"{name} {value:.3f}" for name, value in values.items())
+    """Loss terms and the main scores, to fit a line; metrics.csv has the rest."""
+    shown = {name: value for name, value in values.items() if name not in ("val_map_voc07", "threshold")}
+    return "  ".join(f"{name.replace('val_map_voc12', 'mAP')} {value:.3f}" for name, value in shown.items())

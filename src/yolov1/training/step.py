@@ -1,5 +1,6 @@
 """One training step: augment, forward, backward, clip, update. On one GPU all of it is a single CUDA graph."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -21,9 +22,8 @@ class Step:
         self._objective: nn.Module = task
         self._augment: Callable[..., tuple[Tensor, Targets]] = task.augmentation
         if world.size > 1:
-            self._objective = DistributedDataParallel(
-                task, find_unused_parameters=bool(getattr(task.recipe, "backbone", None))
-            )
+            unused = bool(getattr(task.recipe, "backbone", None))  # timm may leave layers past the last map
+            self._objective = DistributedDataParallel(task, find_unused_parameters=unused)
         if task.recipe.compile:
             task.compile(dynamic=False)
             self._augment = torch.compile(task.augmentation, dynamic=False)
@@ -36,25 +36,18 @@ class Step:
         if size not in self._by_size:
             run = partial(self._run, size)
             self._by_size = {size: Replayed(run) if self.graphed else run}  # an earlier size's graph is let go
-        return self._by_size[size](
-            pictures, *(tensor.to(self._device, non_blocking=True) for tensor in (draws, *targets))
-        )
+        labels = [tensor.to(self._device, non_blocking=True) for tensor in (draws, *targets)]
+        return self._by_size[size](pictures, *labels)
 
     def _run(self, size: int, *batch: Tensor) -> Tensor:
         recipe, totals = self._task.recipe, []
-        pieces = list(
-            zip(
-                *(tensor.tensor_split(-(-len(tensor) // (recipe.chunk or len(tensor)))) for tensor in batch),
-                strict=True,
-            )
-        )
+        count, half = math.ceil(len(batch[0]) / (recipe.chunk or len(batch[0]))), recipe.precision == "bfloat16"
+        pieces = zip(*(tensor.tensor_split(count) for tensor in batch), strict=True)
         for number, (pictures, draws, *targets) in enumerate(pieces, 1):
             pixels, moved = self._augment(pictures, Targets(*targets), draws, size)
-            holds_back = isinstance(self._objective, DistributedDataParallel) and number < len(pieces)
+            holds_back = isinstance(self._objective, DistributedDataParallel) and number < count
             with self._objective.no_sync() if holds_back else nullcontext():  # type: ignore[operator]
-                with torch.autocast(
-                    self._device.type, torch.bfloat16, recipe.precision == "bfloat16", cache_enabled=False
-                ):
+                with torch.autocast(self._device.type, torch.bfloat16, half, cache_enabled=False):
                     terms = self._objective(pixels, moved)
                 values = torch.stack(list(terms.values())) * (len(pictures) / len(batch[0]))
                 values.sum().backward()

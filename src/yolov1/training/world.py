@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
-from yolov1.core.errors import Yolov1Error
+from yolov1.core.errors import Yolov1Error, require
 from yolov1.core.parallel import usable_cores
 from yolov1.nn.devices import choose_device
 
@@ -66,9 +66,9 @@ def join_world(device_name: str) -> Iterator[World]:
     if size <= 1:
         yield World(device)
         return
-    distributed.init_process_group(
-        "nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=12)
-    )  # caching may take hours
+    require(device.type != "mps", "processes cannot share an Apple GPU; run without torchrun, or with --device cpu")
+    backend = "nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo"  # Windows has no NCCL
+    distributed.init_process_group(backend, timeout=timedelta(hours=12))  # the others wait while one decodes pictures
     try:
         yield World(device, rank, size, local_rank)
     finally:

@@ -229,12 +229,12 @@ const views = {
     dim(0.5);
     for (const cell of cells) fill(cellBox(cell), RED, 0.85 * Math.sqrt(shade[cell] / highest));
     gridLines(); drawObjects(); markCell();
-    const rows = terms.map(([name, values]) => [name.replace("_", " "), fixed(values[state.cell], 4), fixed(lesson.totals[name], 4)]);
+    const rows = terms.map(([name, values]) => [`${name.replace("_", " ")} × ${lesson.weights[name === "class" ? "classes" : name]}`, fixed(values[state.cell], 4), fixed(lesson.totals[name], 4)]);
     rows.push(["sum", fixed(sum(terms.map(([, values]) => values[state.cell])), 4), fixed(sum(Object.values(lesson.totals)), 4)]);
     const [made] = table("loss", ["term", place(state.cell), "whole picture"], rows);
     made.lastChild.className = "total";
-    return ["The paper's five loss terms", `Squared errors of the responsible box's centre and size (each × 5) and confidence, of
-      every other box's confidence (× 0.5), and of the classes in an object's cell.${data.linear ? "" : " This model may have learnt by another loss."}`, [made]];
+    return ["The paper's five loss terms", `Squared errors of the responsible box's centre, size and confidence, of
+      every other box's confidence, and of the classes in an object's cell.${data.linear ? "" : " This model may have learnt by another loss."}`, [made]];
   },
 };
 
