@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,19 +8,12 @@ import onnx
 import onnxruntime
 import pytest
 from PIL import Image
-from support import CAT, ROOT
+from support import CAT, FIXTURES, ROOT
 
 from yolov1 import Detector, Yolov1Error, export_model, load_model
 from yolov1.export import exporter
 from yolov1.export.verify import verify
 from yolov1.inference.loading import load_engine
-
-
-@pytest.fixture(autouse=True)
-def reuse_graphs(monkeypatch, trained):
-    """Tracing takes seconds, and these two models' graphs exist already."""
-    graphs = {448: ROOT / "src/yolov1/weights/small.onnx", 128: trained.folder / "model.onnx"}
-    monkeypatch.setattr(exporter, "to_onnx", lambda model: onnx.load(graphs[model.spec.size]))
 
 
 def test_the_graph_with_nms_gives_detects_boxes_in_standard_operators(cli):
@@ -40,6 +34,14 @@ def test_the_graph_with_nms_gives_detects_boxes_in_standard_operators(cli):
         [sys.executable, ROOT / "examples/onnx_alone.py", "out/model.onnx", CAT], capture_output=True, check=True
     )
     assert example.stdout.startswith(b"cat 0.")
+
+
+def test_a_graph_left_beside_other_weights_is_not_reused(trained):
+    shutil.copytree(trained, "run")
+    shutil.copy(FIXTURES / "format1.safetensors", "run/model.safetensors")
+    spec = Detector(export_model("run", threshold=0.7)).spec
+    assert spec.names == load_model("run").spec.names != Detector(trained).spec.names
+    assert spec.selection.threshold == 0.7
 
 
 def test_an_openvino_export_detects(cli, detector):

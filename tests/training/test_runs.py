@@ -14,7 +14,7 @@ from support import FIXTURES, LARGE, ROOT, picture, write
 
 from yolov1 import Detector, Yolov1Error, load_dataset, load_model, pretrain, train
 from yolov1.core.boxes import iou
-from yolov1.core.recipe import Recipe
+from yolov1.core.recipe import Recipe, Setup
 from yolov1.nn import modelfile
 from yolov1.nn.losses import modern_loss
 from yolov1.training import detection, keeper, loop
@@ -255,6 +255,12 @@ def test_accumulating_a_batch_changes_nothing(shapes):
 def test_other_recipes_run(shapes, options, terms):
     last = train(shapes, **QUICK | {"epochs": 1} | options).metrics
     assert {f"loss_{term}" for term in terms} <= set(last) and math.isfinite(last["loss"])
+
+
+def test_a_start_that_knows_every_class_learns_more_gently(shapes, trained):
+    train(shapes, init=trained, out="again", **QUICK | {"epochs": 1})
+    first, again = (Setup.read(Path(run, "recipe.json")).recipe["rate"] for run in (trained, "again"))
+    assert again == first / 4
 
 
 def test_a_teacher_of_the_same_classes_teaches_its_grid(shapes, trained):

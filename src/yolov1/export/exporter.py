@@ -6,16 +6,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+import onnx
+
 from yolov1.core.errors import Yolov1Error, optional_imports, require
 from yolov1.core.files import AnyPath, replacing, results_folder
+from yolov1.core.locate import model_file
 from yolov1.core.parallel import usable_cores
-from yolov1.core.spec import overridden
+from yolov1.core.spec import ModelSpec, overridden
 from yolov1.datasets.checks import drop_undecodable
 from yolov1.datasets.dataset import Dataset
 from yolov1.datasets.discovery import load_dataset
 from yolov1.datasets.splits import spread
 from yolov1.export.final_boxes import with_final_boxes
-from yolov1.export.onnx import save_onnx, to_onnx
+from yolov1.export.onnx import save_onnx, set_spec, to_onnx
 from yolov1.export.quantise import measure, quantise
 from yolov1.export.verify import verify, verify_final_boxes
 from yolov1.inference.engines import Engine, OnnxEngine, OpenVinoEngine
@@ -42,11 +45,12 @@ def export_model(
     require(format in ("onnx", "openvino"), "format must be onnx or openvino")
     require(format == "onnx" or not nms, "NMS inside the graph is for the onnx format")
     source = load_model(model)
-    spec = source.spec = overridden(source.spec, selection=overridden(source.spec.selection, threshold=threshold))
+    spec = overridden(source.spec, selection=overridden(source.spec.selection, threshold=threshold))
     dataset = load_dataset(int8) if int8 else None
+    graph = _traced_before(model, source.spec) or to_onnx(source)
+    set_spec(graph, spec)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, optional_imports():
-        graph, exact = to_onnx(source), Path(scratch) / "float" / "model.onnx"
-        save_onnx(graph, exact)
+        save_onnx(graph, exact := Path(scratch) / "float" / "model.onnx")
         path, engine = _in_format(exact, format)
         say("Matches torch within {:.3f} pixels and {:.6f} of score.".format(*verify(source, engine)))
         if nms:
@@ -63,6 +67,12 @@ def export_model(
             with replacing(folder / file.name) as temporary:
                 shutil.copyfile(file, temporary)
     return folder / path.name
+
+
+def _traced_before(model: AnyPath, spec: ModelSpec) -> onnx.ModelProto | None:
+    """The graph that a run or a shipped model has beside its tensors. Tracing it again would take ten seconds."""
+    file = model_file(model, ".onnx")
+    return onnx.load(file) if file.suffix == ".onnx" and OnnxEngine(file, 1).spec == spec else None
 
 
 def _in_format(path: Path, format: str) -> tuple[Path, Engine]:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import onnx
-from onnx import helper, parser
+from onnx import parser
 
-from yolov1.core.spec import METADATA_KEY, ModelSpec, Selection
-from yolov1.export.onnx import OPSET
+from yolov1.core.spec import ModelSpec, Selection
+from yolov1.export.onnx import OPSET, set_spec
 
 _AROUND = """
 <ir_version: 10, opset_import: ["" : {opset}]>
@@ -65,7 +65,7 @@ def with_final_boxes(network: onnx.ModelProto, spec: ModelSpec) -> onnx.ModelPro
     graph.initializer.extend(around.initializer)
     graph.input[0].CopyFrom(around.input[0])
     graph.output.insert(0, around.output[0])
-    helper.set_model_props(whole, {METADATA_KEY: replace(spec, selection=how).to_json()})
+    set_spec(whole, replace(spec, selection=how))
     return whole
 
 

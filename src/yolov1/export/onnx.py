@@ -14,7 +14,7 @@ from onnxscript.rewriter.pattern import RewriteRule
 from yolov1.core.detections import Outputs
 from yolov1.core.errors import Yolov1Error
 from yolov1.core.files import replacing
-from yolov1.core.spec import METADATA_KEY
+from yolov1.core.spec import METADATA_KEY, ModelSpec
 from yolov1.nn.model import Model
 
 OPSET = 18
@@ -51,8 +51,12 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     for part in (proto.graph, *proto.graph.node, *proto.graph.input, *proto.graph.output, *proto.graph.initializer):
         part.ClearField("metadata_props")  # stack traces, with this machine's paths
     _store_halves(proto.graph)
-    helper.set_model_props(proto, {METADATA_KEY: model.spec.to_json()})
+    set_spec(proto, model.spec)
     return proto
+
+
+def set_spec(proto: onnx.ModelProto, spec: ModelSpec) -> None:
+    helper.set_model_props(proto, {METADATA_KEY: spec.to_json()})
 
 
 def _store_halves(graph: onnx.GraphProto) -> None:

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
-from yolov1.core.spec import METADATA_KEY, ModelSpec
+from yolov1.core.spec import ModelSpec
 from yolov1.datasets.checks import drop_undecodable
 from yolov1.datasets.dataset import Sample
 from yolov1.datasets.splits import spread
 from yolov1.evaluation.matching import match
 from yolov1.evaluation.summary import mean_ap
+from yolov1.export.onnx import set_spec
 from yolov1.inference.detector import Detector
 from yolov1.inference.engines import Engine
 from yolov1.media.pictures import read_picture
@@ -82,7 +82,7 @@ def quantise(source: Path, spec: ModelSpec, samples: Sequence[Sample]) -> onnx.M
     finally:
         logging.disable(logging.NOTSET)
     result = onnx.load(quantised)
-    helper.set_model_props(result, {METADATA_KEY: spec.to_json()})
+    set_spec(result, spec)
     return result
 
 

@@ -48,6 +48,8 @@ def plan_detection(recipe: Recipe, spec: ModelSpec, pictures: int, world: World)
         rate = PAPER_RATE * max(0.1, (recipe.batch or batch) / 64)  # clipping makes the floor safe
     else:  # these normalise their steps, and the few steps of a small batch's short run need the full rate
         rate = 1e-4 if spec.plain else 1e-3 if transformer or recipe.optimiser == "adamw" else 2e-3
+        if spec.provenance.get("known_classes") == len(spec.names) and pictures < 10_000:
+            rate /= 4  # at the full rate, a start that knows every class forgets more than so few pictures teach
     return filled(recipe, rate=rate, loss="modern" if spec.output == "modern" else "paper")
 
 

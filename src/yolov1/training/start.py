@@ -33,8 +33,9 @@ def starting_model(recipe: Recipe, names: tuple[str, ...], reporter: Reporter) -
     if not spec.plain:
         model.spec = replace(spec, grid=_grid_side(model))
     model.reset_output()
+    known = 0
     if source:
-        _transfer(model, old, tensors)
+        known = _transfer(model, old, tensors)
     elif recipe.backbone and spec.plain:
         _take_convolutions(model, recipe.backbone)
     elif not recipe.backbone:
@@ -43,7 +44,8 @@ def starting_model(recipe: Recipe, names: tuple[str, ...], reporter: Reporter) -
             "and fall well short of the paper, which pretrains: see `yolov1 pretrain` and --init. "
             "The small and classic presets start trained."
         )
-    model.spec = replace(model.spec, provenance={"start": Path(source or recipe.backbone or "random").name})
+    start = Path(source or recipe.backbone or "random").name
+    model.spec = replace(model.spec, provenance={"start": start, "known_classes": known})
     return model
 
 
@@ -93,9 +95,10 @@ def _grid_side(model: Model) -> int:
 
 
 @torch.no_grad()
-def _transfer(model: Model, old: ModelSpec, tensors: Mapping[str, Tensor]) -> None:
-    """Copy every tensor that fits. Of the last layer, keep the boxes, and the classes that have the same name."""
-    new = model.spec
+def _transfer(model: Model, old: ModelSpec, tensors: Mapping[str, Tensor]) -> int:
+    """Copy every tensor that fits. Of the last layer, keep the boxes and the classes of the same name; count those."""
+    new, known = model.spec, 0
+    numbers = class_numbers(new.names, old.names)
     for name, target in model.network.state_dict().items():
         source = tensors.get(name)
         if source is None:
@@ -105,14 +108,16 @@ def _transfer(model: Model, old: ModelSpec, tensors: Mapping[str, Tensor]) -> No
                 continue
             source, target = source.unflatten(0, (-1, old.depth)), target.unflatten(0, (-1, new.depth))
             target[:, : 5 * new.boxes] = source[:, torch.arange(5 * new.boxes) % (5 * old.boxes)]
-            for row, number in enumerate(class_numbers(new.names, old.names).tolist(), 5 * new.boxes):
+            for row, number in enumerate(numbers.tolist(), 5 * new.boxes):
                 if number >= 0:
                     target[:, row] = source[:, 5 * old.boxes + number]
+            known = int((numbers >= 0).sum())
         elif source.shape == target.shape:
             target.copy_(source)
         elif name.endswith("pos_embed") and source.ndim == 3:
             side = math.isqrt(target.shape[1])
             target.copy_(resample_abs_pos_embed(source, [side, side], num_prefix_tokens=target.shape[1] - side**2))
+    return known
 
 
 def _take_convolutions(model: Model, name: str) -> None:
