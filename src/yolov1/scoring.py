@@ -19,7 +19,8 @@ from yolov1.datasets.paths import split_named
 from yolov1.evaluation.files import read_detections
 from yolov1.evaluation.matching import match
 from yolov1.evaluation.summary import Evaluation, summarise
-from yolov1.inference.detector import Detector, Result
+from yolov1.inference.detector import Detector
+from yolov1.inference.result import Result
 
 Outcomes = Iterable[Result | FileError]
 

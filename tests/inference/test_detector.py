@@ -1,9 +1,10 @@
 import json
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 from support import ASTRONAUT, CAT, FIXTURES, LARGE, shared, write
 
 from yolov1 import Detector, Yolov1Error, load_model
@@ -82,6 +83,38 @@ def test_saving_never_replaces_the_picture(detector):
         found.save("./cat.jpg")
     found.save("drawn.png")
     assert read_picture("drawn.png").width == 451
+
+
+@pytest.mark.parametrize("name", ["drawn.jpg", "drawn.png", "drawn.bmp"])
+def test_a_photo_with_a_colour_profile_looks_the_same_when_drawn(detector, name):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    profile = profile.replace("sRGB".encode("utf-16-be"), "swap".encode("utf-16-be"))
+    profile = profile.replace(b"rXYZ", b"@@@@").replace(b"bXYZ", b"rXYZ").replace(b"@@@@", b"bXYZ")
+    Image.new("RGB", (64, 64), (200, 90, 30)).save("photo.jpg", icc_profile=profile)
+    detector("photo.jpg").save(name)
+    for shown in ("photo.jpg", name):
+        assert read_picture(shown).image.getpixel((9, 9)) == pytest.approx((30, 90, 200), abs=5)
+
+
+def test_openvinos_first_run_has_the_process_to_itself(monkeypatch):
+    import openvino
+
+    events, infer = [], openvino.InferRequest.infer
+
+    def slow(*arguments, **options):
+        events.append("begin")
+        time.sleep(0.05)
+        events.append("end")
+        return infer(*arguments, **options)
+
+    monkeypatch.setattr(openvino.InferRequest, "infer", slow)
+    Detector(engine="openvino", threads=2)([CAT] * 10)
+    assert events[:4] == ["begin", "end", "begin", "begin"]
+
+
+def test_openvino_needs_no_cache_folder(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(write("a-file", "")))
+    assert Detector(engine="openvino")(CAT).names == ["cat"]
 
 
 def test_tiles_find_small_objects_once_each():

@@ -22,7 +22,8 @@ from yolov1.core.words import counted, listed
 
 if TYPE_CHECKING:
     from yolov1.core.detections import Detections
-    from yolov1.inference.detector import Detector, Result
+    from yolov1.inference.detector import Detector
+    from yolov1.inference.result import Result
     from yolov1.inference.writers import ResultWriter
     from yolov1.media.live_view import LiveView
 

@@ -1,5 +1,6 @@
 """The `yolov1` command. A verb's module is imported only when it runs, and imports heavy libraries only inside it."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -48,4 +49,8 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a console may lack a name's script
-    sys.exit(run(sys.argv[1:]))
+    # Importing torch makes a million lasting objects. Searching them for cycles, then and at exit, takes a second.
+    gc.set_threshold(10_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

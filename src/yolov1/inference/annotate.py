@@ -10,7 +10,8 @@ from PIL import Image
 
 from yolov1.core.errors import FileError
 from yolov1.core.files import unused
-from yolov1.inference.detector import Detector, Result
+from yolov1.inference.detector import Detector
+from yolov1.inference.result import Result
 from yolov1.inference.writers import ResultWriter
 from yolov1.media.recording import Recording, encodable
 from yolov1.media.video import Video

@@ -1,61 +1,28 @@
 """The Detector: pictures in, detections out."""
 
-import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import TypeVar, cast, overload
 
 import numpy as np
 from PIL import Image
 
-from yolov1.core.detections import Detections
 from yolov1.core.errors import FileError, optional_imports, require
-from yolov1.core.files import AnyPath, replacing
+from yolov1.core.files import AnyPath
 from yolov1.core.nms import Scored, select
 from yolov1.core.parallel import chunks, ordered_map, usable_cores
 from yolov1.core.spec import EngineName, Rule, Suppression, overridden
 from yolov1.core.words import listed
 from yolov1.inference.engines import Engine
 from yolov1.inference.loading import load_engine
+from yolov1.inference.result import Result
 from yolov1.inference.tiling import Window, merge_tiles, tile_windows
-from yolov1.media.drawing import draw
 from yolov1.media.pictures import SINGLE, Picture, Source, name_of, read_picture, stretch
 from yolov1.media.sources import expand, is_video, redacted
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, eq=False)
-class Result(Detections):
-    """Detections that remember their picture, and so can draw themselves."""
-
-    picture: Source | None = field(default=None, repr=False)
-    """As it was given. A file is read again for drawing, so results stay small."""
-
-    def draw(self) -> Image.Image:
-        """The upright picture with the detections on it."""
-        assert self.picture is not None
-        return draw(read_picture(self.picture).image, self)
-
-    def save(self, path: AnyPath) -> None:
-        """Write the drawn picture, in the format that the name's ending says."""
-        path = Path(path)
-        if path.exists() and isinstance(self.picture, str | os.PathLike) and path.samefile(self.picture):
-            raise FileError(path, "is the picture itself, and would be lost")
-        kind = Image.registered_extensions().get(path.suffix.lower())
-        require(kind, f"{path} does not end in a picture format's name, such as .jpg or .png")
-        with replacing(path) as temporary:
-            self.draw().save(temporary, kind, quality=90)
-
-    def _repr_jpeg_(self) -> bytes:
-        image, data = self.draw(), io.BytesIO()
-        image.thumbnail((1280, 1280))
-        image.save(data, "JPEG", quality=90)
-        return data.getvalue()
 
 
 def _same(found: Result) -> Result:

@@ -70,17 +70,20 @@ class OnnxEngine:
 
 
 class OpenVinoEngine:
-    """Computes in bfloat16 on processors that have it, unless `exact`."""
+    """Computes in bfloat16 on processors that have it, unless `exact`. It keeps compiled graphs in `cache`."""
 
     name = "OpenVINO"
     batch = 1
+    _lock = threading.Lock()
 
-    def __init__(self, path: Path, threads: int, exact: bool = False) -> None:
+    def __init__(self, path: Path, threads: int, exact: bool = False, cache: Path | None = None) -> None:
         import openvino
 
         self._core, self._threads, self._exact = openvino.Core(), threads, exact
+        if cache:
+            self._core.set_property({"CACHE_DIR": str(cache)})
         self._compiled: dict[bool, Any] = {}
-        self._lock, self._local = threading.Lock(), threading.local()
+        self._local = threading.local()
         try:
             self._model = self._core.read_model(path)
         except RuntimeError as error:
@@ -105,6 +108,9 @@ class OpenVinoEngine:
                     "EXECUTION_MODE_HINT": "ACCURACY" if self._exact else "PERFORMANCE",
                 }
                 self._compiled[shared] = self._core.compile_model(self._model, "CPU", settings)
+                # The bindings set themselves up in a process's first run, and deadlock if two threads make it at once.
+                blank = np.zeros((1, self.spec.size, self.spec.size, 3), np.uint8)
+                self._compiled[shared].create_infer_request().infer([blank], share_inputs=True)
         requests = vars(self._local).setdefault("requests", {})
         if shared not in requests:
             requests[shared] = self._compiled[shared].create_infer_request()

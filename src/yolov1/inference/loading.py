@@ -1,6 +1,7 @@
 """Choosing and loading an engine. No other module of `inference` may reach torch, and this one does so lazily."""
 
 import hashlib
+import os
 import platform
 import shutil
 from importlib.util import find_spec
@@ -40,7 +41,18 @@ def load_engine(
         path = model_file(model, ".onnx")
         if path.suffix.lower() == ".safetensors":
             path = _exported(path)
-        return OpenVinoEngine(path, threads, exact) if engine == "openvino" else OnnxEngine(path, threads)
+        if engine == "openvino":  # other models are not cached, or every run would leave a copy behind
+            return OpenVinoEngine(path, threads, exact, _compiled_graphs() if model in SHIPPED else None)
+        return OnnxEngine(path, threads)
+
+
+def _compiled_graphs() -> Path | None:
+    """A folder for OpenVINO's cache, which halves the time to load a model. A server's account may have none."""
+    try:
+        (folder := cache_folder() / "openvino").mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError):
+        return None
+    return folder if os.access(folder, os.W_OK) else None
 
 
 def _has_gpu() -> bool:

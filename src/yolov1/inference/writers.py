@@ -15,8 +15,8 @@ from yolov1.core.detections import Detections
 from yolov1.core.files import numbered, write_text
 from yolov1.core.spec import ResultFormat
 from yolov1.datasets.dataset import Dataset
-from yolov1.inference.detector import Result
 from yolov1.inference.formats import CSV_HEADER, coco_results, csv_rows, voc_xml, yolo_text
+from yolov1.inference.result import Result
 from yolov1.media.pictures import Picture
 from yolov1.media.sources import is_live, redacted
 
@@ -101,7 +101,7 @@ class ResultWriter(ExitStack):
             return found
         number = "" if still else f".frames/{found.frame:06}"
         if "pictures" in self._formats and still:
-            found.draw().save(self.path("pictures", source, ".jpg"), quality=90)
+            found.write(self.path("pictures", source, ".jpg"), "JPEG")
         if "yolo" in self._formats or "dataset" in self._formats:
             self.path("labels", source, f"{number}.txt").write_text(yolo_text(found), encoding="utf-8")
         if "dataset" in self._formats and isinstance(found.picture, Picture):

@@ -53,6 +53,8 @@ class Picture:
     name = "<Picture>"
     frame: int | None = None
     time: float | None = None
+    profile: bytes | None = None
+    """The colour profile of the image, if it was left in its own colours."""
 
     def __init__(self, image: Image.Image, width: int, height: int) -> None:
         self._image, self.width, self.height = image, width, height
@@ -82,8 +84,11 @@ def read_header(path: Path) -> Header:
         return _header(image)
 
 
-def read_picture(source: Source, at_least: int | None = None) -> Picture:
-    """Decode a picture (the first frame, if it has several). A large JPEG is decoded only to `at_least` a side."""
+def read_picture(source: Source, at_least: int | None = None, own_colours: bool = False) -> Picture:
+    """Decode a picture (the first frame, if it has several). A large JPEG is decoded only to `at_least` a side.
+
+    `own_colours` spares an RGB picture its conversion to sRGB, which takes longer than decoding it.
+    """
     if isinstance(source, Picture):
         return source
     with _opened(source) as image:
@@ -91,8 +96,11 @@ def read_picture(source: Source, at_least: int | None = None) -> Picture:
         if at_least and image is not source:
             image.draft(None, (at_least, at_least))
         image.load()
-        rgb = _to_rgb(image)
-        return Picture(turned(rgb, orientation), width, height)
+        profile = image.info.get("icc_profile")
+        kept = profile if own_colours and image.mode == "RGB" else None
+        picture = Picture(turned(_to_rgb(image, None if kept else profile), orientation), width, height)
+        picture.profile = kept
+        return picture
 
 
 def turned(image: Image.Image, orientation: int) -> Image.Image:
@@ -161,8 +169,7 @@ def _header(image: Image.Image) -> Header:
     return Header(image.width, image.height, orientation if orientation in _TURNS else 1)
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    profile = image.info.get("icc_profile")
+def _to_rgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # convert() would clip these to white
         values = np.asarray(image)
         grey = values * (255 if values.max() <= 1 else 1) if image.mode == "F" else values >> 8

@@ -14,7 +14,8 @@ from yolov1.datasets.splits import spread
 from yolov1.evaluation.matching import Matches, match
 from yolov1.evaluation.summary import mean_ap
 from yolov1.evaluation.voc import best_threshold
-from yolov1.inference.detector import Detector, Result
+from yolov1.inference.detector import Detector
+from yolov1.inference.result import Result
 from yolov1.media.drawing import draw
 from yolov1.nn.engine import TorchEngine
 from yolov1.nn.model import Model
