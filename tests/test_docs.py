@@ -27,7 +27,7 @@ def test_a_pages_examples_run(page, cli):
     with Image.open(CAT) as image:
         clip("clip.mp4", image, [0, 40])
     for line in "".join(blocks(page, "sh")).splitlines():
-        command, _, target = line.replace("--minutes 10", "--epochs 1 --size 64").partition(" > ")
+        command, _, target = re.sub("--(minutes|epochs) 10", "--epochs 1 --size 64", line).partition(" > ")
         program, *arguments = shlex.split(command.rpartition("&& ")[2], comments=True)
         if program == "python":
             subprocess.run([sys.executable, *arguments], check=True)

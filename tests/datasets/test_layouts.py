@@ -97,7 +97,13 @@ def test_files_as_windows_saves_them():
 
 @pytest.mark.parametrize(
     ("names", "first"),
-    [("[0, 1]", "0"), ("[no, yes]", "no"), ("{1: b, 0: 1.10}", "1.10"), ("\n  - hard hat", "hard hat")],
+    [
+        ("[0, 1]", "0"),
+        ("[no, yes]", "no"),
+        ("{1: b, 0: 1.10}", "1.10"),
+        ("\n  - hard hat", "hard hat"),
+        ('["cat\\0"]', "cat"),
+    ],
 )
 def test_class_names_stay_as_written(names, first):
     yolo("set", "train")
@@ -157,6 +163,13 @@ def test_bad_rows_are_named_by_file_and_line_and_polygons_become_boxes():
         word in causes[line]
         for line, word in enumerate(["clipped", "pixels", "class 2", "no area", "finite", "decimal"], 1)
     )
+
+
+def test_an_emptied_data_yaml_does_not_turn_names_into_numbers():
+    yolo("set", "train")
+    write("set/data.yaml", "")
+    with pytest.raises(Yolov1Error, match=r"data\.yaml: is empty"):
+        load_dataset("set")
 
 
 def test_a_box_slightly_too_high_is_clipped_and_counted():

@@ -45,7 +45,7 @@ def interrupting(after):
 
     def loss(prediction, targets):
         calls.append(1)
-        if len(calls) == after:
+        if after and len(calls) == 1 + after:  # the first call is a rehearsal
             os.kill(os.getpid(), signal.SIGINT)
         return modern_loss(prediction, targets)
 
@@ -157,6 +157,15 @@ def test_a_kill_after_the_weights_were_chosen_does_not_choose_again(shapes, monk
     assert_same_weights(train(out="run", resume=True), "chosen.safetensors")
 
 
+@pytest.mark.parametrize(
+    ("loss", "advice"), [(lambda p, t: p.grid.sum(), "dict of names"), (lambda p, t: {"x": t.boxes.sum()}, "gradient")]
+)
+def test_a_slip_in_a_loss_shows_before_a_folder_is_taken(shapes, loss, advice):
+    with pytest.raises(Yolov1Error, match=advice):
+        train(shapes, out="run", loss=loss, **QUICK)
+    assert not Path("run").exists()
+
+
 def test_options_that_would_have_no_effect_are_refused(shapes):
     with pytest.raises(Yolov1Error, match="give them to PaperLoss"):
         train(shapes, preset="classic", loss=modern_loss, centre_weight=1, **QUICK)
@@ -261,6 +270,15 @@ def test_a_start_that_knows_every_class_learns_more_gently(shapes, trained):
     train(shapes, init=trained, out="again", **QUICK | {"epochs": 1})
     first, again = (Setup.read(Path(run, "recipe.json")).recipe["rate"] for run in (trained, "again"))
     assert again == first / 4
+
+
+@pytest.mark.parametrize(
+    ("options", "fixed"), [({}, True), ({"batch": 32, "chunk": 32}, False), ({"norms": "batch"}, False)]
+)
+def test_small_batches_leave_a_trained_detectors_statistics_alone(shapes, options, fixed):
+    run = train(shapes, **QUICK | {"epochs": 1} | options)
+    before, after = (load_model(model).network.reduce[1].running_mean for model in ("small", run))
+    assert torch.equal(before, after) == fixed
 
 
 def test_a_teacher_of_the_same_classes_teaches_its_grid(shapes, trained):

@@ -32,7 +32,7 @@ def command(
     data
         A VOC, YOLO, COCO or Darknet dataset: its folder or its main file.
     model
-        small (the default), classic, large, a run's folder or a model file. Give two to compare them.
+        small (the default), classic, large, a run's folder or a model file. Give --model twice to compare two.
     detections
         Score this file instead: JSON Lines from detect, or COCO results.
     split

@@ -1,5 +1,6 @@
 """When two names are the same: those of classes, and those of files."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -7,8 +8,8 @@ import numpy as np
 
 
 def clean_name(name: object) -> str:
-    """A class name without stray spaces, and with accents composed as most systems type them."""
-    return unicodedata.normalize("NFC", " ".join(str(name).split()))
+    """A class name without stray spaces or control characters, and with accents composed as most systems type them."""
+    return unicodedata.normalize("NFC", " ".join(re.sub(r"[\0-\x1f\x7f-\x9f]", " ", str(name)).split()))
 
 
 def folded(name: str) -> str:

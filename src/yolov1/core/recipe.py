@@ -70,7 +70,7 @@ class Schedule:
 
     @property
     def length(self) -> str:
-        return f"{self.minutes:g} minutes" if self.minutes else counted(self.epochs or 0, "epoch")
+        return counted(self.minutes, "minute") if self.minutes else counted(self.epochs or 0, "epoch")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +83,8 @@ class Recipe(Schedule):
     """Start from this timm model's published weights, which are downloaded, and a new head."""
     freeze: int | None = None
     """How many of the backbone's early stages stay fixed."""
+    norms: Literal["fixed", "batch"] | None = None
+    """Batch norms' statistics. Default: fixed when a trained detector goes on in small batches."""
     early_size: float | None = None
     """The input's side at the start, as a share of its final side."""
     merge_val: bool = False

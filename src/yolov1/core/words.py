@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('x', 's')) else 's'}"
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.12g} {noun}{'' if number == 1 else 'es' if noun.endswith(('x', 's')) else 's'}"
 
 
 def percent(share: float | None) -> str:

@@ -26,6 +26,8 @@ def parse_yaml(path: Path) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", error)
         raise FileError(path, f"is not valid YAML: {problem}", mark and mark.line + 1) from None
+    if config is None:
+        raise FileError(path, "is empty")
     return config if isinstance(config, dict) else {}
 
 

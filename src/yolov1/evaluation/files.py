@@ -108,7 +108,7 @@ def _stem(stem: str) -> str:
 
 def _from_lines(path: Path, text: str) -> Entries:
     decoder = msgspec.json.Decoder(_Line, strict=False)
-    for number, written in enumerate(text.split("\n"), 1):
+    for number, written in enumerate(re.split(r"\r\n?|\n", text), 1):
         try:
             if written.strip():
                 line = decoder.decode(written)

@@ -31,7 +31,7 @@ from yolov1.training.distil import FeatureMatch, Teacher
 from yolov1.training.feed import Labels
 from yolov1.training.keeper import Keeper
 from yolov1.training.optimisers import stages
-from yolov1.training.plan import plan_detection
+from yolov1.training.plan import knows_all_classes, plan_detection
 from yolov1.training.progress import Reporter
 from yolov1.training.session import Trained, conduct
 from yolov1.training.start import drop_path, starting_model
@@ -108,6 +108,8 @@ class DetectionTask(Task):
         one_size = spec.plain or has_fixed_size(spec.backbone or "")
         require(recipe.early_size == 1 or not one_size, "this network has one input size")
         self.loss, self.graphable = _chosen_loss(recipe, own_loss), own_loss is None
+        if own_loss:
+            self._rehearse(own_loss, world.device)
         self.augmentation = chosen_augmentation(recipe)
         notes: dict[str, Any] = {"pictures": len(samples), "loss": Path(recipe.loss or "").name}
         if isinstance(self.loss, PaperLoss):
@@ -130,15 +132,24 @@ class DetectionTask(Task):
             f"{counted(len(spec.names), 'class')}; {counted(len(self.held_out), 'picture')} to validate."
         )
 
+    def _rehearse(self, loss: Loss, device: torch.device) -> None:
+        """Call a user's loss once, so that a slip in it shows before pictures are decoded and a folder is taken."""
+        side, picks = self.spec.grid, np.resize(np.flatnonzero(self.labels.counts), 2)
+        grid = torch.full((2, side, side, self.spec.depth), 0.1, device=device, requires_grad=True)
+        targets = Targets(*(tensor.to(device) for tensor in self.labels.targets(picks, steady=False)))
+        terms = loss(self.model.split(grid), targets)
+        values = terms.values() if isinstance(terms, dict) else ()
+        if not values or not all(isinstance(value, Tensor) and value.ndim == 0 for value in values):
+            raise Yolov1Error(f"the loss {self.recipe.loss} must return a dict of names to scalar tensors")
+        if not any(value.requires_grad for value in values):
+            raise Yolov1Error(f"no term of the loss {self.recipe.loss} has a gradient, so nothing would be learnt")
+
     def forward(self, pixels: Tensor, targets: Targets) -> dict[str, Tensor]:
         _, features, grid = self.model.network.maps(self.model.normalise(pixels))
         lesson = self.teacher(pixels) if self.teacher else None
         with torch.autocast(pixels.device.type, enabled=False):
             prediction = self.model.split(self._in_own_units(grid, pixels.shape[-1]))
             terms = self.loss(prediction, targets)
-            values = terms.values() if isinstance(terms, dict) else ()
-            if not values or not all(isinstance(value, Tensor) and value.ndim == 0 for value in values):
-                raise Yolov1Error(f"the loss {self.recipe.loss} must return a dict of names to scalar tensors")
             if self.teacher and lesson:
                 terms = terms | self.teacher.grid_terms(prediction, lesson[1])
                 terms["teacher_features"] = 3 * self.match(features.float(), lesson[0])
@@ -156,7 +167,10 @@ class DetectionTask(Task):
         return self.model.network.layers if self.spec.plain else self.model.network.backbone  # type: ignore[return-value]
 
     def _freeze(self) -> None:
-        """Fix the early stages' weights, and their batch norms' statistics."""
+        """Fix the early stages' weights, and the statistics of their batch norms or of all."""
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d) and self.recipe.norms == "fixed":
+                module.eval()
         backbone = self._backbone()
         for name, stage in stages(backbone).items():
             if self.recipe.freeze and stage <= self.recipe.freeze:
@@ -177,7 +191,8 @@ class DetectionTask(Task):
         }
         # A short run's few steps would not carry new classes' rows of the last layer far from their start.
         short = self.recipe.optimiser != "sgd" and (self.recipe.batch or 0) <= 16
-        return scales | dict.fromkeys(self.model.network.out.parameters(), 10 if short else 1)
+        last_layer = 10 if short and not knows_all_classes(self.spec) else 1
+        return scales | dict.fromkeys(self.model.network.out.parameters(), last_layer)
 
     def size_at(self, progress: float) -> int:
         early = self.recipe.early_size or 1

@@ -20,11 +20,9 @@ PAPER_RATE = 0.005  # the paper's 0.01 at batch 64, halved as Darknet's gradient
 
 def plan_detection(recipe: Recipe, spec: ModelSpec, pictures: int, world: World) -> Recipe:
     on_gpu, transformer = world.device.type == "cuda", not spec.plain and has_fixed_size(spec.backbone or "")
-    recipe = filled(
-        recipe,
-        preset=None if spec.architecture == "darknet" else spec.architecture,
-        optimiser="sgd" if spec.plain else "muon",
-    )
+    preset = None if spec.architecture == "darknet" else spec.architecture
+    recipe = filled(recipe, preset=preset, optimiser="sgd" if spec.plain else "muon")
+    fine_tunes = "known_classes" in spec.provenance
     if spec.plain:
         batch = min(64, max(4, pictures // 16))
         # From random weights a handful of pictures can only be memorised, which augmentation would just slow.
@@ -41,16 +39,24 @@ def plan_detection(recipe: Recipe, spec: ModelSpec, pictures: int, world: World)
             recipe,
             augment="modern",
             freeze=0 if on_gpu else 8 if transformer else 3,
-            early_size=1.0 if transformer else 0.7,
+            # A smaller input leaves classic 5×5 cells, on which it forgets what it knew.
+            early_size=1.0 if transformer or (fine_tunes and spec.architecture == "classic") else 0.7,
         )
     recipe = plan_schedule(recipe, spec, pictures, world, batch, samples)
     if recipe.optimiser == "sgd":
         rate = PAPER_RATE * max(0.1, (recipe.batch or batch) / 64)  # clipping makes the floor safe
     else:  # these normalise their steps, and the few steps of a small batch's short run need the full rate
         rate = 1e-4 if spec.plain else 1e-3 if transformer or recipe.optimiser == "adamw" else 2e-3
-        if spec.provenance.get("known_classes") == len(spec.names) and pictures < 10_000:
+        if knows_all_classes(spec) and pictures < 10_000:
             rate /= 4  # at the full rate, a start that knows every class forgets more than so few pictures teach
-    return filled(recipe, rate=rate, loss="modern" if spec.output == "modern" else "paper")
+    # The statistics of a few pictures are so noisy that they undo a trained detector.
+    norms = "fixed" if fine_tunes and not spec.plain and (recipe.chunk or batch) <= 16 else "batch"
+    return filled(recipe, rate=rate, norms=norms, loss="modern" if spec.output == "modern" else "paper")
+
+
+def knows_all_classes(spec: ModelSpec) -> bool:
+    """Whether the detector that a run starts from has every class of its data."""
+    return spec.provenance.get("known_classes") == len(spec.names)
 
 
 def plan_pretraining(recipe: Schedule, spec: ModelSpec, pictures: int, world: World) -> Schedule:

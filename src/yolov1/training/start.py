@@ -33,9 +33,11 @@ def starting_model(recipe: Recipe, names: tuple[str, ...], reporter: Reporter) -
     if not spec.plain:
         model.spec = replace(spec, grid=_grid_side(model))
     model.reset_output()
-    known = 0
+    provenance: dict[str, object] = {"start": Path(source or recipe.backbone or "random").name}
     if source:
         known = _transfer(model, old, tensors)
+        if old.task == "detect":
+            provenance["known_classes"] = known
     elif recipe.backbone and spec.plain:
         _take_convolutions(model, recipe.backbone)
     elif not recipe.backbone:
@@ -44,8 +46,7 @@ def starting_model(recipe: Recipe, names: tuple[str, ...], reporter: Reporter) -
             "and fall well short of the paper, which pretrains: see `yolov1 pretrain` and --init. "
             "The small and classic presets start trained."
         )
-    start = Path(source or recipe.backbone or "random").name
-    model.spec = replace(model.spec, provenance={"start": start, "known_classes": known})
+    model.spec = replace(model.spec, provenance=provenance)
     return model
 
 
