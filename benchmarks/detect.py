@@ -87,7 +87,8 @@ def starts(python: Path, picture: str, engines: list[str], rounds: int) -> None:
     runs = [{name: timed_process(line) for name, line in commands.items()} for _ in range(rounds + 1)][1:]
     print("\n| process start to first result | s | peak MB |\n|---|---|---|")
     for name in commands:
-        print(f"| {name} | {median(run[name][0] for run in runs):.2f} | {max(run[name][1] for run in runs):.0f} |")
+        timings = [run[name] for run in runs]
+        print(f"| {name} | {median(t.first_line for t in timings):.2f} | {max(t.megabytes for t in timings):.0f} |")
 
 
 if __name__ == "__main__":

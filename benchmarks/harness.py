@@ -7,7 +7,9 @@ import subprocess
 import sys
 import time
 import venv
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from yolov1.core.locate import cache_folder
 from yolov1.core.parallel import usable_cores
@@ -48,18 +50,20 @@ def hardware() -> str:
     return f"{names[0] if names else platform.processor()}, {usable_cores()} cores"
 
 
-def timed_process(command: list[str | Path]) -> tuple[float, float]:
-    """Seconds from a process's start to its first line of output, and its peak memory in MB."""
-    started = time.perf_counter()
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | OFFLINE
-    ) as process:
-        assert process.stdout and process.stdout.readline(), f"{command} printed nothing"
-        seconds = time.perf_counter() - started
-        process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"{command} failed"
-    return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+class Timing(NamedTuple):
+    first_line: float
+    """Seconds from the process's start to its first line of output."""
+    seconds: float
+    megabytes: float
+
+
+def timed_process(command: Sequence[str | Path]) -> Timing:
+    """Run a command through a small process of its own, since a child's peak memory starts from its parent's."""
+    watched = [sys.executable, "-S", HERE / "stopwatch.py", *command]
+    done = subprocess.run(watched, capture_output=True, text=True, env=os.environ | OFFLINE)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr[-2000:]}")
+    return Timing(*map(float, done.stdout.split()))
 
 
 class Worker:

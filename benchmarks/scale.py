@@ -1,160 +1,176 @@
-"""Time every verb, with its peak memory, on small inputs and on very large ones that it makes from a few photos.
+"""Time every verb and every public Python call, on small and on large inputs, beside Ultralytics' yolo26n.
 
-python benchmarks/scale.py FOLDER_OF_PICTURES [--only WORD]
+python benchmarks/scale.py FOLDER_OF_PICTURES [--only WORD] [--no-peer]
 """
 
 import contextlib
-import json
-import os
-import random
+import re
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cyclopts
-from harness import hardware
-from PIL import Image
+from harness import HERE, hardware, peer_python, timed_process
+from inputs import class_folders, clip, coco_set, darknet_files, phone_photos, pictures, yolo_set
 
+import yolov1
 from yolov1.media.sources import expand
 
-chance = random.Random(0)
-TINY = str(Path(__file__).resolve().parents[1] / "tests/fixtures/format1.safetensors")
+LARGE = str(HERE.resolve().parent / "weights/large.safetensors")
+TINY = str(HERE.resolve().parent / "tests/fixtures/format1.safetensors")
+PEER_IMPORTS = """
+from ultralytics import YOLO
+from ultralytics.data import YOLODataset
+from ultralytics.data.converter import convert_coco
+from ultralytics.data.utils import check_det_dataset
+"""
 
 
-def box() -> list[float]:
-    return [round(chance.uniform(low, high), 5) for low, high in ((0.1, 0.9), (0.1, 0.9), (0.03, 0.2), (0.03, 0.2))]
+class Job(NamedTuple):
+    """One job in three forms. In each, {} stands for the input."""
+
+    name: str
+    command: str = ""
+    python: str = ""
+    peer: str = ""
 
 
-@cache
-def pictures(count: int) -> str:
-    """Hard links to the photos, over and over."""
-    folder, photos = Path(f"{count}-pictures"), sorted(Path("photos").iterdir())
-    folder.mkdir()
-    for number in range(count):
-        (folder / f"{number}.jpg").hardlink_to(photos[number % len(photos)])
-    return str(folder)
+DETECT = Job(
+    "`detect --json`, `Detector.stream`",
+    "detect {} --json",
+    "for _ in Detector().stream('{}'): pass",
+    "for _ in YOLO('peer.pt')('{}', stream=True): pass",
+)
+DRAW = Job("`detect`, drawing too", "detect {}", peer="for _ in YOLO('peer.pt')('{}', stream=True, save=True): pass")
+ONE = Job(
+    "`detect`, `Detector(…).save`",
+    "detect {}/0.jpg",
+    "Detector()('{}/0.jpg').save('drawn.jpg')",
+    "YOLO('peer.pt')('{}/0.jpg')[0].save('drawn.jpg')",
+)
+CROWD = Job("`detect`, drawing 500 boxes in each", "detect {} --threshold 0.00001 --limit 500")
+TILE = Job("`detect --tile`", "detect {}/0.jpg --tile --json", "Detector(tile=True)('{}/0.jpg')")
+RECORD = Job("`detect`, drawing, with a tiny model", f"detect {{}} --model {TINY}")
+EXPLAIN = Job("`explain`", "explain {}/0.jpg", "explain('{}/0.jpg').save('page.html')")
+LOAD = Job(
+    "`load_dataset`",
+    python="load_dataset('{}')",
+    peer="data = check_det_dataset('{}'); [YOLODataset(data[s], data=data) for s in ('train', 'val')]",
+)
+LOAD_COCO = LOAD._replace(peer="convert_coco('{}', 'converted', cls91to80=False)")
+CHECK = Job("`check`", "check {}", "check('{}')")
+CHECK_PAGE = Job("`check --out`", "check {} --out pages")
+EVAL = Job(
+    "`eval`, `evaluate`",
+    "eval {} --split train",
+    "evaluate('{}', split='train')",
+    "YOLO('peer.pt').val(data='{}', split='train', plots=False)",
+)
+EVAL_PAGE = Job("`eval --out` of that run", "eval {} --split train --model latest --out pages")
+TRAIN = Job(
+    "`train`, one epoch",
+    "train {} --epochs 1 --out latest",
+    "train('{}', epochs=1)",
+    "YOLO('peer.pt').train(data='{}', epochs=1, plots=False)",
+)
+PRETRAIN = Job(
+    "`pretrain` of `fast`, one epoch",
+    "pretrain {} --preset fast --epochs 1",
+    "pretrain('{}', preset='fast', epochs=1)",
+)
+EXPORT = Job("`export`, `export_model`", "export {}", "export_model('{}')")
+LOAD_MODEL = Job("`load_model`", python="load_model('{}')")
+DARKNET = Job("`import-darknet`", "import-darknet {}.cfg {}.weights")
+
+CROWDED = "100 pictures of 500 boxes, 1,000 classes", partial(yolo_set, 100, 500, 1000)
+CASES: list[tuple[Job, str, Callable[[], str]]] = [
+    (ONE, "a picture", partial(pictures, 100)),
+    (ONE, "a 12-megapixel photo", partial(phone_photos, 20)),
+    (DETECT, "100 pictures", partial(pictures, 100)),
+    (DETECT, "1,000 pictures", partial(pictures, 1000)),
+    (DETECT._replace(python="", peer=""), "10,000 pictures", partial(pictures, 10_000)),
+    (DETECT, "20 12-megapixel photos", partial(phone_photos, 20)),
+    (DRAW, "100 pictures", partial(pictures, 100)),
+    (DRAW, "20 12-megapixel photos", partial(phone_photos, 20)),
+    (CROWD, "100 pictures", partial(pictures, 100)),
+    (TILE, "a 12-megapixel photo", partial(phone_photos, 20)),
+    (DETECT, "200 frames of 720p", partial(clip, 200, 1280, 720)),
+    (DRAW, "200 frames of 720p", partial(clip, 200, 1280, 720)),
+    (DRAW, "200 frames of 4K", partial(clip, 200, 3840, 2160)),
+    (RECORD, "200 small frames", partial(clip, 200, 320, 240)),
+    (RECORD, "20,000 small frames", partial(clip, 20_000, 320, 240)),
+    (EXPLAIN, "a picture", partial(pictures, 100)),
+    (EXPLAIN, "a 12-megapixel photo", partial(phone_photos, 20)),
+    (LOAD, "5,500 label files", partial(yolo_set, 5000)),
+    (LOAD, "55,000 label files", partial(yolo_set, 50_000)),
+    (LOAD_COCO, "a 500 MB COCO file", partial(coco_set, 20_000)),
+    (CHECK, "5,500 label files", partial(yolo_set, 5000)),
+    (CHECK, "55,000 label files", partial(yolo_set, 50_000)),
+    (CHECK, "a 500 MB COCO file", partial(coco_set, 20_000)),
+    (CHECK_PAGE, *CROWDED),
+    (EVAL, "100 pictures", partial(yolo_set, 100)),
+    (EVAL, "1,000 pictures", partial(yolo_set, 1000)),
+    (TRAIN, "100 pictures", partial(yolo_set, 100)),
+    (TRAIN, "1,000 pictures", partial(yolo_set, 1000)),
+    (TRAIN, *CROWDED),
+    (EVAL_PAGE, *CROWDED),
+    (PRETRAIN, "200 pictures", partial(class_folders, 200)),
+    (PRETRAIN, "2,000 pictures", partial(class_folders, 2000)),
+    (EXPORT._replace(peer="YOLO('peer.pt').export(format='onnx')"), "`small`", lambda: "small"),
+    (EXPORT, "`large`", lambda: LARGE),
+    (LOAD_MODEL, "`small`", lambda: "small"),
+    (LOAD_MODEL, "`large`", lambda: LARGE),
+    (DARKNET, "`fast`, 180 MB", partial(darknet_files, "fast")),
+    (DARKNET, "`paper`, 1.1 GB", partial(darknet_files, "paper")),
+]
 
 
-@cache
-def big_photos() -> str:
-    Path("big").mkdir()
-    for photo in sorted(Path("photos").iterdir())[:20]:
-        Image.open(photo).resize((4000, 3000)).save(Path("big", photo.name), quality=92)
-    return "big"
+def timed_call(python: str | Path, imports: str, call: str) -> tuple[float, float, float]:
+    """A script's seconds in all, those of its call alone, and its peak memory."""
+    script = f"import time\n{imports}\nbegan = time.perf_counter()\n{call}\n"
+    timing = timed_process([python, "-c", script + "open('seconds', 'w').write(str(time.perf_counter() - began))"])
+    return timing.seconds, float(Path("seconds").read_text()), timing.megabytes
 
 
-@cache
-def yolo_set(count: int, boxes: int, classes: int) -> str:
-    root = Path(f"yolo-{count}-{boxes}-{classes}")
-    shutil.copytree(pictures(count), root / "images", copy_function=os.link)
-    (root / "labels").mkdir()
-    (root / "classes.txt").write_text("person\n" + "".join(f"class {n}\n" for n in range(1, classes)))
-    for number in range(count):
-        rows = (" ".join(map(str, [chance.randrange(classes), *box()])) for _ in range(boxes))
-        (root / "labels" / f"{number}.txt").write_text("\n".join(rows))
-    return str(root)
+def row(job: Job, source: str, peer: Path | None) -> list[str]:
+    command, call, theirs = (form.replace("{}", source) for form in job[1:])
+    cells, peaks = ["", "", "", ""], []
+    if command:
+        if "--out latest" in command:
+            shutil.rmtree("latest", ignore_errors=True)
+        timing = timed_process([sys.executable, "-m", "yolov1", *command.split()])
+        cells[0], peaks = f"{timing.seconds:.1f}", [timing.megabytes]
+    if call:
+        names = ", ".join(set(re.findall(r"\w+(?=\()", call)) & set(yolov1.__all__))
+        _, seconds, megabytes = timed_call(sys.executable, f"from yolov1 import {names}", call)
+        cells[1], peaks = f"{seconds:.1f}", [*peaks, megabytes]
+    cells[2] = f"{max(peaks):.0f}"
+    if theirs and peer:
+        cells[3] = "{:.1f} / {:.1f} / {:.0f}".format(*timed_call(peer, PEER_IMPORTS, theirs))
+    return cells
 
 
-@cache
-def coco_set(count: int, boxes: int) -> str:
-    """With outlines, as COCO has: about 830 bytes for each box."""
-    folder, outline = Path(pictures(count)), json.dumps([[round(chance.uniform(0, 500), 2) for _ in range(92)]])
-    with (folder / "train.json").open("w") as file:
-        images = [{"id": n, "file_name": f"{n}.jpg"} for n in range(count)]
-        file.write(json.dumps({"images": images, "categories": [{"id": n, "name": str(n)} for n in range(80)]})[:-1])
-        for number in range(count * boxes):
-            annotation = {
-                "id": number,
-                "image_id": number % count,
-                "category_id": number % 80,
-                "bbox": [round(100 * v, 2) for v in box()],
-            }
-            file.write(
-                ("," if number else ',"annotations":[') + json.dumps(annotation)[:-1] + f',"segmentation":{outline}}}'
-            )
-        file.write("]}")
-    return str(folder / "train.json")
-
-
-def video(frames: int) -> list[str]:
-    """A long clip with a tiny model, so that the memory of reading and writing is what shows."""
-    import av
-
-    frame = av.VideoFrame.from_image(Image.open(min(Path("photos").iterdir())).resize((320, 240))).reformat(
-        format="yuv420p"
-    )
-    with av.open(f"{frames}.mp4", "w") as file:
-        stream = file.add_stream("libx264", 25, {"preset": "ultrafast"}, width=320, height=240)
-        for frame.pts in range(frames):
-            file.mux(stream.encode(frame))
-        file.mux(stream.encode(None))
-    subprocess.run(
-        [sys.executable, "-m", "yolov1", "detect", "photos", "--model", TINY], capture_output=True, check=True
-    )  # exports it
-    return ["detect", f"{frames}.mp4", "--model", TINY]
-
-
-CASES: dict[str, Callable[[], list[str]]] = {
-    "detect, 100 pictures": lambda: ["detect", pictures(100), "--json"],
-    "detect, 10,000 pictures": lambda: ["detect", pictures(10_000), "--json"],
-    "detect and draw, 100 pictures": lambda: ["detect", pictures(100)],
-    "detect, 20 photos of 12 megapixels": lambda: ["detect", big_photos(), "--json"],
-    "detect and draw, the same": lambda: ["detect", big_photos()],
-    "explain, a photo of 12 megapixels, small": lambda: [
-        "explain",
-        str(min(Path(big_photos()).iterdir())),
-        "--model",
-        "small",
-    ],
-    "detect and record, 200 frames, a tiny model": lambda: video(200),
-    "detect and record, 20,000 frames, a tiny model": lambda: video(20_000),
-    "check, 5,000 label files": lambda: ["check", yolo_set(5000, 8, 20)],
-    "check, 50,000 label files": lambda: ["check", yolo_set(50_000, 8, 20)],
-    "check, a 500 MB COCO file of 20,000 pictures": lambda: ["check", coco_set(20_000, 30)],
-    "check --out, 1,000 classes, 100 pictures of 500 boxes": lambda: [
-        "check",
-        yolo_set(100, 500, 1000),
-        "--out",
-        "pages",
-    ],
-    "train one epoch, the same": lambda: ["train", yolo_set(100, 500, 1000), "--epochs", "1", "--out", "crowded"],
-    "eval --out of that model, the same": lambda: [
-        "eval",
-        yolo_set(100, 500, 1000),
-        "--model",
-        "crowded",
-        "--out",
-        "pages",
-    ],
-    "train one epoch, 200 pictures": lambda: ["train", yolo_set(200, 8, 20), "--epochs", "1"],
-    "train one epoch, 2,000 pictures": lambda: ["train", yolo_set(2000, 8, 20), "--epochs", "1"],
-    "export --nms": lambda: ["export", "small", "--nms"],
-}
-
-
-def main(photos: Path, /, *, only: str = "") -> None:
-    """Run the cases whose names hold `only`."""
+def main(photos: Path, /, *, only: str = "", peer: bool = True, python: Path | None = None) -> None:
+    """Run the rows that match the pattern `only`. `python` is an interpreter that already has Ultralytics."""
     files = [Path(str(file)).resolve() for file in list(expand([photos]))[:200]]
-    print(f"{hardware()}\n\n| command | s | peak MB |\n|---|---|---|")
+    python = peer_python(python) if peer else None
+    print(f"{hardware()}\n\n| job | input | command, s | Python call, s | MB | yolo26n: process, s / call, s / MB |")
+    print("|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         Path("photos").mkdir()
         for file in files:
             shutil.copy(file, "photos")
-        for name in (name for name in CASES if only in name):
-            command = [sys.executable, "-m", "yolov1", *CASES[name]()]
-            began = time.perf_counter()
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-                _, status, usage = os.wait4(process.pid, 0)
-            print(
-                f"| {name} | {time.perf_counter() - began:.1f} | {usage.ru_maxrss / 1e3:.0f} |"
-                + " failed" * bool(status),
-                flush=True,
-            )
+        for model in ("small", TINY):  # fills the caches of compiled and exported models
+            timed_process([sys.executable, "-m", "yolov1", "detect", "photos", "--json", "--model", model])
+        if python:
+            timed_call(python, PEER_IMPORTS, "YOLO('yolo26n.yaml').save('peer.pt')")
+        for job, size, make in CASES:
+            if re.search(only, f"{job.name} {size}"):
+                print("|", " | ".join([job.name, size, *row(job, make(), python)]), "|", flush=True)
 
 
 if __name__ == "__main__":
