@@ -11,8 +11,8 @@ from PIL import Image
 from support import CAT, FIXTURES, ROOT
 
 from yolov1 import Detector, Yolov1Error, export_model, load_model
-from yolov1.export import exporter
-from yolov1.export.verify import verify
+from yolov1.export import exporter, final_boxes
+from yolov1.export.verify import verify, verify_final_boxes
 from yolov1.inference.loading import load_engine
 
 
@@ -72,6 +72,17 @@ def test_an_int8_model_that_loses_too_much_is_not_kept(trained, shapes, monkeypa
     with pytest.raises(Yolov1Error, match=r"int8 loses .* not kept"):
         export_model(trained, int8=shapes, out="out")
     assert not Path("out").exists()
+
+
+def test_the_check_of_a_graph_with_nms_allows_for_rounding_and_fails_a_wrong_resize(monkeypatch):
+    model, graph = load_model("small"), onnx.load(ROOT / "src/yolov1/weights/small.onnx")
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (900, 300, 3), np.uint8))
+    with Image.open(CAT) as cat:
+        monkeypatch.setattr("yolov1.export.verify.probes", lambda: [noise, cat.resize((300, 900))])
+        verify_final_boxes(graph, model)
+        monkeypatch.setattr(final_boxes, "_AROUND", final_boxes._AROUND.replace("linear", "cubic"))
+        with pytest.raises(Yolov1Error, match="resize is off"):
+            verify_final_boxes(graph, model)
 
 
 def test_the_self_check_notices_a_difference():

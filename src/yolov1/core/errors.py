@@ -51,7 +51,8 @@ def optional_imports() -> Iterator[None]:
         extra = EXTRAS.get((error.name or "").partition(".")[0])
         if extra is None:
             raise
-        raise Yolov1Error(f"this needs the {extra} extra; in the yolov1 folder run: pip install '.[{extra}]'") from None
+        command = f'pip install ".[{extra}]"'  # Windows' cmd knows only double quotes
+        raise Yolov1Error(f"this needs the {extra} extra; in the yolov1 folder run: {command}") from None
 
 
 def first_few(problems: Sequence[FileError], most: int = 5) -> list[str]:

@@ -38,6 +38,7 @@ around (uint8[batch, height, width, 3] pictures, float[batch, K, 4] boxes, float
     detections = Concat <axis = 1> (in_pixels, score, label, picture)
 }}
 """
+STRETCHED = "around.stretched"  # the network's input, inside the whole graph
 _RESIZING = 5  # the nodes that come before the network
 
 
@@ -59,7 +60,7 @@ def with_final_boxes(network: onnx.ModelProto, spec: ModelSpec) -> onnx.ModelPro
     whole.CopyFrom(network)
     graph = whole.graph
     for node in graph.node:
-        node.input[:] = ["around.stretched" if name == "pictures" else name for name in node.input]
+        node.input[:] = [STRETCHED if name == "pictures" else name for name in node.input]
     for position, node in enumerate(around.node):
         graph.node.insert(position if position < _RESIZING else len(graph.node), node)
     graph.initializer.extend(around.initializer)

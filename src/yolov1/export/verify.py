@@ -11,12 +11,13 @@ from PIL import Image
 from yolov1.core.detections import Outputs
 from yolov1.core.errors import Yolov1Error
 from yolov1.core.nms import select
-from yolov1.export.final_boxes import hard_selection, with_final_boxes
+from yolov1.export.final_boxes import STRETCHED, hard_selection, with_final_boxes
 from yolov1.inference.engines import Engine
 from yolov1.media.pictures import stretch
 from yolov1.nn.model import Model
 
 MAX_PIXELS_APART, MAX_SCORE_APART = 1.0, 0.001
+MAX_LEVELS_APART = 2  # one for each of a resize's two passes
 
 
 def probes() -> list[Image.Image]:
@@ -37,16 +38,22 @@ def verify(model: Model, engine: Engine) -> tuple[float, float]:
 
 
 def verify_final_boxes(network: onnx.ModelProto, model: Model) -> None:
-    """The graph's own resize and NMS against the package's, at a threshold low enough to let boxes through."""
+    """The graph's own resize and NMS against the package's, at a threshold low enough to let boxes through.
+
+    The two resizes round differently, which a network can magnify, so torch is given the graph's own pixels.
+    """
     spec = replace(model.spec, selection=replace(model.spec.selection, threshold=1e-4, limit=10_000))
-    session = onnxruntime.InferenceSession(
-        with_final_boxes(network, spec).SerializeToString(), providers=["CPUExecutionProvider"]
-    )
+    whole = with_final_boxes(network, spec)
+    whole.graph.output.add().name = STRETCHED
+    session = onnxruntime.InferenceSession(whole.SerializeToString(), providers=["CPUExecutionProvider"])
     for image in probes():
-        rows, *raw = session.run(["detections", *Outputs._fields], {"pictures": np.asarray(image)[None]})
+        wanted = ["detections", STRETCHED, *Outputs._fields]
+        rows, pixels, *raw = session.run(wanted, {"pictures": np.asarray(image)[None]})
+        if (levels := np.abs(pixels.astype(int) - stretch(image, spec.size)).max()) > MAX_LEVELS_APART:
+            raise Yolov1Error(f"the export's resize is off by {levels} of 255 levels, so it was not kept")
         got = Outputs(*raw)
         with torch.no_grad():
-            expected = model(torch.tensor(stretch(image, spec.size)[None]))
+            expected = model(torch.tensor(pixels))
         _within_bounds((got.boxes - expected.boxes.numpy()) * (image.size * 2), got.scores - expected.scores.numpy())
         best = select(got.boxes[0], got.scores[0], got.confidence[0], replace(hard_selection(spec), limit=10))
         for box, score in zip(best.boxes * (image.size * 2), best.scores, strict=True):
