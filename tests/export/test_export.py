@@ -30,6 +30,7 @@ def test_the_graph_with_nms_gives_detects_boxes_in_standard_operators(cli):
             assert rows[:, :4] == pytest.approx(found.boxes, abs=1) and rows[:, 4] == pytest.approx(
                 found.scores, abs=0.001
             )
+    assert Detector("out/model.onnx", engine="openvino")(CAT).names == ["cat"]
     example = subprocess.run(
         [sys.executable, ROOT / "examples/onnx_alone.py", "out/model.onnx", CAT], capture_output=True, check=True
     )

@@ -46,10 +46,14 @@ def training_splits(
         return train, val
     if len(train) >= TOO_FEW_TO_SPLIT:
         kept, val = hold_out(train, seed)
-        seen = {sample for group in duplicates({"train": kept, "val": val}) for _, sample in group}
-        val = drop_undecodable([sample for sample in val if sample not in seen], dataset.problems)
+        val = drop_undecodable(val, dataset.problems)
         if all(any(len(sample.objects()[1]) for sample in part) for part in (kept, val)):
             say(f"No validation split: holding out {len(val)} pictures, chosen by seed {seed}.")
+            seen = {sample for group in duplicates({"train": kept, "val": val}) for _, sample in group}
+            unseen = [sample for sample in val if sample not in seen]
+            if any(len(sample.boxes) for sample in unseen):
+                return kept, unseen
+            say("They are all copies of training pictures, so the scores will be too good.")
             return kept, val
     say("No validation split, and too few labelled pictures to hold any out: scores are on the training pictures.")
     train = drop_undecodable(train, dataset.problems)

@@ -29,10 +29,11 @@ def _damaged(path: Path, error: Exception) -> FileError:
 
 
 def _checked(spec: ModelSpec, shapes: Mapping[str, Sequence[object]], path: Path) -> ModelSpec:
-    """The spec, if the graph's shapes agree with it. A graph that resizes has names for its input's sides."""
-    side = shapes.get("pictures", [])[1:2]
-    fits = side in ([spec.size], ["height"]) and shapes.get("grid", [])[1:] == [spec.grid, spec.grid, spec.depth]
-    if not (fits and set(Outputs._fields) <= set(shapes) and shapes["scores"][-1:] == [len(spec.names)]):
+    """The spec, if the graph agrees with it. A side that is no number is one that the graph leaves open."""
+    ends = {"pictures": [spec.size, spec.size, 3], "grid": [spec.grid, spec.grid, spec.depth]}
+    ends["scores"] = [len(spec.names)]
+    sides = (pair for name, end in ends.items() for pair in zip(shapes[name][::-1], end[::-1], strict=False))
+    if {*ends, *Outputs._fields} - set(shapes) or any(isinstance(got, int) and got != wanted for got, wanted in sides):
         raise FileError(path, "is damaged: its graph does not fit its yolov1 entry")
     return spec
 
@@ -94,8 +95,12 @@ class OpenVinoEngine:
             model.reshape([1, spec.size, spec.size, 3])
         except RuntimeError as error:
             raise _damaged(path, error) from None
-        ends = [end for end in model.inputs + model.outputs if end.partial_shape.is_static]
-        self.spec = _checked(spec, {name: list(end.shape) for end in ends for name in end.names}, path)
+        shapes = {
+            name: [side.get_length() if side.is_static else None for side in end.partial_shape]
+            for end in model.inputs + model.outputs
+            for name in end.names
+        }
+        self.spec = _checked(spec, shapes, path)
 
     def _request(self, shared: bool) -> Any:
         """This thread's own request."""
