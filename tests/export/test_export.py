@@ -37,8 +37,10 @@ def test_the_graph_with_nms_gives_detects_boxes_in_standard_operators(cli):
     assert example.stdout.startswith(b"cat 0.")
 
 
-def test_a_graph_left_beside_other_weights_is_not_reused(trained):
+@pytest.mark.parametrize("kept", [None, 1000])
+def test_a_graph_that_is_left_beside_other_weights_or_is_damaged_is_not_reused(trained, kept):
     shutil.copytree(trained, "run")
+    Path("run/model.onnx").write_bytes(Path("run/model.onnx").read_bytes()[:kept])
     shutil.copy(FIXTURES / "format1.safetensors", "run/model.safetensors")
     spec = Detector(export_model("run", threshold=0.7)).spec
     assert spec.names == load_model("run").spec.names != Detector(trained).spec.names

@@ -3,12 +3,13 @@
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import onnx
 
-from yolov1.core.errors import Yolov1Error, optional_imports, require
+from yolov1.core.errors import FileError, Yolov1Error, optional_imports, require
 from yolov1.core.files import AnyPath, replacing, results_folder
 from yolov1.core.locate import model_file
 from yolov1.core.parallel import usable_cores
@@ -70,9 +71,12 @@ def export_model(
 
 
 def _traced_before(model: AnyPath, spec: ModelSpec) -> onnx.ModelProto | None:
-    """The graph that a run or a shipped model has beside its tensors. Tracing it again would take ten seconds."""
+    """The graph that a run or a shipped model has beside its tensors. Tracing it again takes seconds."""
     file = model_file(model, ".onnx")
-    return onnx.load(file) if file.suffix == ".onnx" and OnnxEngine(file, 1).spec == spec else None
+    with suppress(FileError):  # a damaged one is a reason to export
+        if file.suffix == ".onnx" and OnnxEngine(file, 1).spec == spec:
+            return onnx.load(file)
+    return None
 
 
 def _in_format(path: Path, format: str) -> tuple[Path, Engine]:
