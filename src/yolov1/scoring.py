@@ -12,6 +12,7 @@ from yolov1.core.detections import Detections
 from yolov1.core.errors import FileError, first_few, require
 from yolov1.core.files import AnyPath
 from yolov1.core.names import class_numbers
+from yolov1.core.spec import overridden
 from yolov1.core.words import counted, listed
 from yolov1.datasets.dataset import Sample
 from yolov1.datasets.discovery import load_dataset
@@ -50,12 +51,9 @@ def for_scoring(
     detector: Detector, samples: Sequence[Sample], threshold: float | None = None, limit: int | None = None
 ) -> Detector:
     """A copy that keeps the weak detections that AP needs: 100 a picture, or more where objects are many."""
-    scorer = copy.copy(detector)
-    scorer.selection = replace(
-        detector.selection,
-        threshold=0.001 if threshold is None else threshold,
-        limit=limit or max(100, *(3 * len(sample.boxes) for sample in samples)),
-    )
+    scorer, room = copy.copy(detector), max(100, *(3 * len(sample.boxes) for sample in samples))
+    weak = replace(detector.selection, threshold=0.001, limit=room)
+    scorer.selection = overridden(weak, threshold=threshold, limit=limit)
     return scorer
 
 

@@ -35,9 +35,11 @@ _ORIENTATIONS = {
 
 
 def scaled(frame: av.VideoFrame, width: int, height: int, format: str, **colours: Any) -> av.VideoFrame:
-    """A frame in another size and format. A scaler is slow to change its job, so each thread keeps one for each."""
-    scaler = vars(_scalers).setdefault(f"{width}x{height} {format}", VideoReformatter())
-    return scaler.reformat(frame, width, height, format, threads=1, **colours)
+    """A frame in another size and format. A scaler is slow to change its job, so each thread keeps one per kind."""
+    scalers, job = vars(_scalers), format + " resized" * ((width, height) != (frame.width, frame.height))
+    if job not in scalers:
+        scalers[job] = VideoReformatter()
+    return scalers[job].reformat(frame, width, height, format, threads=1, **colours)
 
 
 class Frame(Picture):

@@ -26,6 +26,7 @@ from yolov1.nn.losses import Loss, PaperLoss, modern_loss
 from yolov1.nn.model import Model
 from yolov1.nn.modelfile import load_model
 from yolov1.nn.modern import input_step
+from yolov1.reports.html import Html
 from yolov1.training.augment import chosen_augmentation
 from yolov1.training.distil import FeatureMatch, Teacher
 from yolov1.training.feed import Labels
@@ -202,9 +203,10 @@ class DetectionTask(Task):
         return max(64, step * round(self.spec.size * (early if progress < 0.4 else (1 + early) / 2) / step))
 
     def validate(self, model: Any, folder: Path, last: bool) -> dict[str, float]:
-        scores = self.keeper.validate(model, folder / "model.safetensors", last)
-        self.predictions = self.keeper.predictions
-        return scores
+        return self.keeper.validate(model, folder / "model.safetensors", last)
+
+    def predictions(self) -> Html | None:
+        return self.keeper.predictions
 
     def finish(self, folder: Path) -> None:
         export_onnx(load_model(folder), folder / "model.onnx")

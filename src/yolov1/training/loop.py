@@ -160,7 +160,7 @@ class Loop:
 
     def _publish(self, running: bool = True) -> None:
         state, folder = self.state, self.run.folder
-        page = training_page(folder.name, state.setup.recipe, state.history, self.task.predictions, running)
+        page = training_page(folder.name, state.setup.recipe, state.history, self.task.predictions(), running)
         try:
             write_text(folder / "report.html", page)
             self.run.write_metrics(state.history)

@@ -27,8 +27,6 @@ class Task(nn.Module, ABC):
     held_out: Sequence[object]
     labels: Labels
     augmentation: Augmentation
-    predictions: Html | None = None
-    """A gallery from the last validation, for the run's page."""
     graphable: bool = True
     """False if the objective may wait for the device, as a user's own loss may."""
     finishing_seconds: float = 1
@@ -41,6 +39,10 @@ class Task(nn.Module, ABC):
     @abstractmethod
     def validate(self, model: nn.Module, folder: Path, last: bool) -> dict[str, float]:
         """Score the averaged model, and save it in the run's folder. Only the last call need use every picture."""
+
+    def predictions(self) -> Html | None:
+        """A gallery from the last validation, for the run's page."""
+        return None
 
     def finish(self, folder: Path) -> None:
         """Write what only a finished run has."""
