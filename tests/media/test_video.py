@@ -173,3 +173,10 @@ def test_the_live_view_serves_frames_only_at_its_own_path():
         assert view.address.startswith("http://127.0.0.1:")
         with pytest.raises(urllib.error.HTTPError):
             opener.open(view.address.rsplit("/", 2)[0] + "/frames")
+
+
+def test_a_tag_that_is_not_utf8_does_not_stop_a_video(detector):
+    path = clip("tagged.mkv", Image.open(CAT).resize((160, 120)), [0, 40, 80])
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
+    assert [found.frame for found in detector.stream(path)] == [0, 1, 2]

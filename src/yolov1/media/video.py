@@ -21,6 +21,8 @@ from yolov1.media.sources import is_live, redacted
 
 TIMEOUT_SECONDS = 10
 _UNTAGGED = 2  # AVCOL_SPC_UNSPECIFIED
+# PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8 unless told not to. PyAV 19 dropped the option.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _scalers = threading.local()
 # The signs of a display matrix's four rotation entries, as EXIF orientations.
 _ORIENTATIONS = {
@@ -164,10 +166,10 @@ class Video(ExitStack):
 def _open(source: str) -> Any:
     if not is_live(source):
         # A local file must not lead to the network, as a playlist under a video's name could.
-        return av.open(str(Path(source).absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace")
+        return av.open(str(Path(source).absolute()), options={"protocol_whitelist": "file"}, **_LENIENT_TAGS)
     if "://" in source:
         options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
-        return av.open(source, options=options, timeout=TIMEOUT_SECONDS, metadata_errors="replace")
+        return av.open(source, options=options, timeout=TIMEOUT_SECONDS, **_LENIENT_TAGS)
     camera = source.removeprefix("camera:")
     if sys.platform == "darwin":
         return av.open(camera, format="avfoundation", options={"framerate": "30"})
