@@ -1,4 +1,4 @@
-"""Numbers and lists, put for people to read."""
+"""Numbers and lists, formatted for people to read."""
 
 from collections.abc import Sequence
 
@@ -17,4 +17,9 @@ def clock(seconds: float) -> str:
 
 
 def listed(items: Sequence[str], most: int = 20) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+    return ", ".join(map(shortened, items[:most])) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def shortened(text: str, most: int = 300) -> str:
+    """Text without its middle if it is too long, so that a message never repeats a huge input."""
+    return text if len(text) <= most else f"{text[: most // 2]}...{text[3 - most // 2 :]}"

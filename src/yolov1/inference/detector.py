@@ -1,10 +1,11 @@
 """The Detector: pictures in, detections out."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
-from typing import TypeVar, cast, overload
+from typing import Any, Self, TypeVar, cast, overload
 
 import numpy as np
 from PIL import Image
@@ -76,6 +77,12 @@ class Detector:
             unknown = sorted(wanted - set(names))
             require(not unknown, f"the model has no class {listed(unknown)}; it knows {listed(names, 100)}")
             self._wanted = np.array([name in wanted for name in names])
+
+    def with_options(self, **options: Any) -> Self:
+        """A copy with other postprocessing options. It shares this detector's engine, so it is cheap to make."""
+        detector = copy.copy(self)
+        detector.selection = overridden(self.selection, **options)
+        return detector
 
     @overload
     def __call__(self, source: Source) -> Result: ...
