@@ -14,10 +14,15 @@ _NOT_XML = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def csv_rows(found: Detections) -> Iterator[list[object]]:
+    """The columns of `CSV_HEADER`, and then the track's id if there is one."""
     line = found.to_dict()
     where = (_inert(found.source), line.get("frame"), line.get("time"))
     for one in line["detections"]:
-        yield [*where, _inert(one["label"]), one["score"], *one["box"]]
+        yield [*where, _inert(one["label"]), one["score"], *one["box"], *_track(one).values()]
+
+
+def _track(detection: Mapping[str, Any]) -> dict[str, int]:
+    return {"track_id": detection["track_id"]} if "track_id" in detection else {}
 
 
 def _inert(text: str) -> str:
@@ -30,10 +35,21 @@ def coco_results(
 ) -> Iterator[dict[str, Any]]:
     """COCO's result objects, with both names added. Classes that have no id are left out."""
     boxes = to_corner_size(found.boxes.astype(float)).round(2).tolist()
-    for name, box, score in zip(found.names, boxes, found.scores.tolist(), strict=True):
-        if name in category_ids:
+    for one, box in zip(found.to_dict()["detections"], boxes, strict=True):
+        if (name := one["label"]) in category_ids:
             ids = {"image_id": image_id, "category_id": category_ids[name]}
-            yield ids | {"bbox": box, "score": round(score, 5), "file_name": found.source, "category_name": name}
+            names = {"file_name": found.source, "category_name": name}
+            yield ids | {"bbox": box, "score": one["score"]} | names | _track(one)
+
+
+def mot_text(found: Detections, frame: int) -> str:
+    """A tracked frame's lines for MOTChallenge, which counts both frames and pixels from 1. `frame` counts from 0."""
+    assert found.track_id is not None
+    rows = zip(found.track_id.tolist(), to_corner_size(found.boxes).tolist(), found.scores.tolist(), strict=True)
+    return "".join(
+        f"{frame + 1},{track},{left + 1:.2f},{top + 1:.2f},{width:.2f},{height:.2f},{score:.5f},-1,-1,-1\n"
+        for track, (left, top, width, height), score in rows
+    )
 
 
 def yolo_text(found: Detections) -> str:
