@@ -98,14 +98,22 @@ def detections(boxes, scores, labels, classes):
     )
 
 
+def played(path):
+    """The time, width and height of each frame that a player shows."""
+    import av
+
+    with av.open(str(path)) as file:
+        return [(frame.time, frame.width, frame.height) for frame in file.decode(video=0)]
+
+
 def clip(path, image, milliseconds, codec="libx264", rotation=0, flip=False, sound=False, format=None):
     """A video of one image, with a frame at each of the given times."""
     import av
 
     with av.open(str(path), "w", format=format) as file:
         stream = file.add_stream(codec, 25, {"preset": "ultrafast", "g": "10"} if codec == "libx264" else {})
-        stream.width, stream.height, stream.pix_fmt = *image.size, "yuv444p"
-        stream.codec_context.time_base = Fraction(1, 1000)
+        coder = stream.codec_context
+        coder.width, coder.height, coder.pix_fmt, coder.time_base = *image.size, "yuv444p", Fraction(1, 1000)
         if rotation or flip:
             stream.set_display_rotation(rotation, hflip=flip)
         audio = file.add_stream("aac", 44100, layout="mono") if sound else None

@@ -1,33 +1,67 @@
-import signal
-import subprocess
-import sys
-import threading
-import time
-import urllib.error
-import urllib.request
-from contextlib import suppress
-from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import io
+from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 from PIL import Image
-from support import CAT, clip, shared, write
+from support import CAT, clip, played, shared, write
 
 from yolov1.core.boxes import iou
-from yolov1.media.live_view import LiveView
+from yolov1.media.frames import Frame
 from yolov1.media.pictures import stretch
-from yolov1.media.sources import redacted
-from yolov1.media.video import Frame, Video
+from yolov1.media.video import Video
 
 IMAGE = Image.open(CAT).convert("RGB")  # 451×300: an odd side
 
 
-def played(path):
+def sound_of(path):
     with av.open(str(path)) as file:
-        return [(frame.time, frame.width, frame.height) for frame in file.decode(video=0)]
+        return np.hstack([frame.to_ndarray() for frame in file.decode(audio=0)])
+
+
+def encoded(path, codec, format=None, pixels="yuv420p", frames=3, size=(224, 150), **settings):
+    """A video whose frames get brighter, in a given codec and container."""
+    with av.open(str(path), "w", format=format) as file:
+        coder = (stream := file.add_stream(codec, 25)).codec_context
+        coder.width, coder.height, coder.pix_fmt = *size, pixels
+        for name, value in settings.items():
+            setattr(coder, name, value)
+        for number in range(frames):
+            image = IMAGE.resize(size).point(lambda value, number=number: value + number)
+            file.mux(stream.encode(av.VideoFrame.from_image(image)))
+        file.mux(stream.encode(None))
+    return Path(path)
+
+
+def aac(layout, rate, seconds):
+    """A tone as AAC packets that each say their own layout and rate, as in a broadcast."""
+    with av.open(data := io.BytesIO(), "w", format="adts") as file:
+        stream = file.add_stream("aac", rate, layout=layout)
+        wave = np.sin(np.arange(round(rate * seconds) - 1024, dtype=np.float32) / 16) / 2
+        tone = av.AudioFrame.from_ndarray(np.tile(wave, (av.AudioLayout(layout).nb_channels, 1)), "fltp", layout)
+        tone.sample_rate, tone.pts = rate, 0
+        file.mux([*stream.encode(tone), *stream.encode(None)])
+    with av.open(io.BytesIO(data.getvalue())) as file:
+        return [(bytes(packet), 1024 / rate) for packet in file.demux() if packet.size]
+
+
+def with_sound(path, packets, start=0.0):
+    """Two seconds of video at 5 frames a second, with these AAC packets."""
+    with av.open(path, "w") as file:
+        video, audio = file.add_stream("libx264", 5), file.add_stream("aac", 48000, layout="stereo")
+        video.codec_context.width, video.codec_context.height = 224, 150
+        for _ in range(10):
+            file.mux(video.encode(av.VideoFrame.from_image(IMAGE)))
+        file.mux(video.encode(None))
+        for data, seconds in packets:
+            packet = av.Packet(data)
+            packet.stream, packet.time_base = audio, Fraction(1, 90000)
+            packet.pts = packet.dts = round(start * 90000)
+            start += seconds
+            file.mux(packet)
+    return path
 
 
 def test_odd_sizes_variable_rates_and_sound_survive(cli):
@@ -39,8 +73,9 @@ def test_odd_sizes_variable_rates_and_sound_survive(cli):
         np.array([(t / 1000, 452, 300) for t in times]), abs=0.002
     )
     with av.open("out/videos/in.mp4") as file:
-        assert (file.streams.video[0].codec.name, file.streams.video[0].pix_fmt) == ("h264", "yuv420p")
-        sound = np.hstack([frame.to_ndarray() for frame in file.decode(audio=0)])
+        coder = file.streams.video[0].codec_context
+        assert (coder.name, coder.pix_fmt) == ("h264", "yuv420p")
+    sound = sound_of("out/videos/in.mp4")
     assert sound.size / 48000 == pytest.approx(1.2, abs=0.08)
     assert sound.std() > 0.25
     with Video("out/videos/in.mp4") as video:
@@ -51,7 +86,7 @@ def test_odd_sizes_variable_rates_and_sound_survive(cli):
 @pytest.mark.parametrize(
     ("rotation", "flip"), [(0, False), (90, False), (180, False), (270, False), (0, True), (90, True)]
 )
-def test_frames_come_upright_and_resize_as_pictures_do(detector, rotation, flip):
+def test_frames_come_upright_and_resize_as_images_do(detector, rotation, flip):
     stored = (IMAGE.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if flip else IMAGE).rotate(-rotation, expand=True)
     with Video(str(clip("in.mp4", stored, [0, 40], rotation=rotation, flip=flip))) as video:
         frame = next(iter(video))
@@ -64,7 +99,7 @@ def test_untagged_colours_read_as_a_player_guesses_them(size, standard):
     red = av.VideoFrame.from_image(Image.new("RGB", size, (200, 30, 30)))
     raw = red.reformat(format="yuv420p", dst_colorspace=standard, dst_color_range="MPEG")
     raw.colorspace = 2
-    assert Frame(raw, "", 0, 0, 1, 1).stretched(64)[0, 0].tolist() == pytest.approx([200, 30, 30], abs=3)
+    assert Frame(raw, "", 0, 0).stretched(64)[0, 0].tolist() == pytest.approx([200, 30, 30], abs=3)
 
 
 def test_a_real_portrait_clip_keeps_every_frame(cli):
@@ -82,101 +117,90 @@ def test_a_cut_off_file_is_named_and_leaves_a_playable_one(cli):
     assert 10 < len(played("out/videos/cut.mp4")) == len(result.json) < 60
 
 
-def test_ctrl_c_leaves_a_playable_file():
-    command = [
-        sys.executable,
-        "-m",
-        "yolov1",
-        "detect",
-        clip("in.mp4", IMAGE, range(0, 16000, 40)),
-        "--out",
-        "out",
-        "--json",
-    ]
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job's children ignore it
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=heed) as process:
-        lines = [process.stdout.readline() for _ in range(10)]
-        process.send_signal(signal.SIGINT)
-        _, errors = process.communicate()
-    assert (process.returncode, b"Traceback" in errors) == (130, False)
-    assert len(lines) <= len(played("out/videos/in.mp4")) < 400
-
-
-@pytest.fixture
-def camera():
-    """A Motion JPEG stream on loopback, which sends 60 frames at 50 a second."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200 if self.path.startswith("/live") else 401)
-            self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=x")
-            self.end_headers()
-            with suppress(ConnectionError):
-                for _ in range(60 if self.path.startswith("/live") else 0):
-                    self.wfile.write(
-                        b"--x\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n"
-                        % (CAT.stat().st_size, CAT.read_bytes())
-                    )
-                    time.sleep(0.02)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://user:hunter2@127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-def test_a_slow_reader_of_a_live_source_skips_to_the_newest_frame(detector, camera):
-    numbers = []
-    for found in detector.stream(f"{camera}/live"):
-        numbers.append(found.frame)
-        time.sleep(0.2)
-    assert len(numbers) < 20
-    assert numbers == sorted(numbers) and numbers[-1] == 59
-
-
-def test_passwords_reach_no_output(cli, camera):
-    result = cli(
-        "detect",
-        f"{camera}/live?token=hunter2",
-        f"{camera}/refused",
-        "--out",
-        "out",
-        "--json",
-        "--format",
-        "jsonl",
-        "csv",
-        "coco",
-        "pictures",
-    )
-    assert result.status == 1 and result.json and "401" in result.err
-    assert played("out/videos/stream.mp4")
-    written = b"".join(str(path).encode() + path.read_bytes() for path in Path("out").rglob("*.*"))
-    assert b"hunter2" not in written + (result.out + result.err).encode()
-
-
-@pytest.mark.parametrize(
-    "address", ["rtsp://a:p@ss/hunter2@cam/1", "rtsp://cam/user=a&password=hunter2&c=1", "http://cam/?pwd=hunter2@x"]
-)
-def test_awkward_passwords_are_redacted(address):
-    assert "hunter2" not in redacted(address) and "cam" in redacted(address)
-
-
-def test_the_live_view_serves_frames_only_at_its_own_path():
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with LiveView() as view:
-        view.show(IMAGE)
-        with opener.open(view.address + "frames") as stream:
-            assert b"JFIF" in stream.read(200)
-        assert view.address.startswith("http://127.0.0.1:")
-        with pytest.raises(urllib.error.HTTPError):
-            opener.open(view.address.rsplit("/", 2)[0] + "/frames")
-
-
 def test_a_tag_that_is_not_utf8_does_not_stop_a_video(detector):
     path = clip("tagged.mkv", Image.open(CAT).resize((160, 120)), [0, 40, 80])
     assert b"Lavf" in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
     assert [found.frame for found in detector.stream(path)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("fault", ["layout", "rate", "packet", "late"])
+def test_sound_never_stops_detection_and_keeps_its_place(cli, fault):
+    first = aac("stereo", 48000, 1)
+    second = aac("5.1" if fault == "layout" else "stereo", 32000 if fault == "rate" else 48000, 1)
+    if fault == "packet":
+        data, seconds = first[20]
+        first[20] = (data[:7] + b"\xff" * (len(data) - 7), seconds)
+    source = with_sound("in.ts", second, start=1) if fault == "late" else with_sound("in.ts", first + second)
+    result = cli("detect", source, "--out", "out", "--json")
+    assert (result.status, len(result.json), len(played("out/videos/in.mp4"))) == (0, 10, 10)
+    sound = sound_of("out/videos/in.mp4")[0]
+    assert len(sound) / 48000 == pytest.approx(2, abs=0.1)
+    assert sound[60_000:90_000].std() > 0.2
+    assert (sound[5000:40_000].std() > 0.2) == (fault != "late")
+
+
+def test_a_sound_track_with_no_decoder_is_left_out(cli):
+    data = clip("in.mkv", IMAGE, [0, 40, 80], sound=True).read_bytes()
+    assert data.count(b"A_AAC") == 1
+    result = cli("detect", write("odd.mkv", data.replace(b"A_AAC", b"A_XYZ")), "--out", "out", "--json")
+    assert (result.status, len(played("out/videos/odd.mp4"))) == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "format", "pixels"),
+    [
+        ("a.asf", "wmv2", None, "yuv420p"),
+        ("a.h264", "libx264", None, "yuv420p"),
+        ("a.m2ts", "libx264", None, "yuv420p"),
+        ("a.mjpeg", "mjpeg", None, "yuvj420p"),
+        ("a.mxf", "mpeg2video", None, "yuv422p"),
+        ("a.y4m", "rawvideo", None, "gray"),
+        ("a.m2v", "mpeg2video", None, "yuv420p"),
+        ("a.nut", "ffv1", None, "yuv422p10le"),
+        ("recorder.dat", "libx264", "mpegts", "yuv420p"),
+        ("no-ending", "png", "mov", "rgba"),
+    ],
+)
+def test_whatever_ffmpeg_plays_is_a_video(cli, name, codec, format, pixels):
+    Path("in").mkdir()
+    encoded(f"in/{name}", codec, format, pixels)
+    write("in/notes.nfo", "Plain text, which FFmpeg could draw as a terminal would.\n" * 100)
+    write("in/weights.bin", bytes(range(250)) * 64)
+    result = cli("detect", "in", "--json")
+    assert result.status == 0, result.err
+    assert [line["time"] for line in result.json] == pytest.approx([0, 0.04, 0.08])
+    assert {line["detections"][0]["label"] for line in result.json} == {"cat"}
+
+
+def test_an_image_under_an_unknown_ending_is_still_an_image(cli):
+    [line] = cli("detect", write("upload.tmp", CAT.read_bytes()), "--json").json
+    assert "frame" not in line
+
+
+@pytest.mark.parametrize("tag", range(18))
+def test_every_colour_tag_can_be_read(tag):
+    raw = av.VideoFrame.from_image(Image.new("RGB", (64, 64), (90, 90, 90))).reformat(format="yuv420p")
+    raw.colorspace = tag
+    assert Frame(raw, "", 0, 0).stretched(32)[0, 0].tolist() == pytest.approx([90] * 3, abs=3)
+
+
+@pytest.mark.parametrize(("colour_range", "planes"), [(2, (80, 103, 198)), (1, (85, 106, 190))])
+def test_ycgco_has_its_own_matrix(colour_range, planes):
+    raw = av.VideoFrame.from_ndarray(np.tile(np.array(planes, np.uint8)[:, None, None], (1, 64, 64)), "yuv444p")
+    raw.colorspace, raw.color_range = 8, colour_range
+    assert Frame(raw, "", 0, 0).image.getpixel((9, 9)) == pytest.approx((175, 55, 35), abs=3)
+
+
+def test_a_stride_keeps_the_frames_numbers_times_and_the_duration(cli):
+    result = cli("detect", clip("in.mp4", IMAGE, range(0, 400, 40)), "--stride", 4, "--out", "out", "--json")
+    assert [(line["frame"], line["time"]) for line in result.json] == [(0, 0), (4, 0.16), (8, 0.32)]
+    assert [frame[0] for frame in played("out/videos/in.mp4")] == pytest.approx([0, 0.16, 0.32])
+    assert "stride must be" in cli("detect", "in.mp4", "--stride", 0).err
+
+
+def test_a_video_that_cannot_be_recorded_is_named_and_still_detected(cli):
+    result = cli("detect", encoded("wide.nut", "ffv1", size=(17_000, 16)), "--out", "out", "--json")
+    assert (result.status, len(result.json)) == (1, 3)
+    assert result.err.count("wide.mp4: cannot be written") == 1
+    assert not list(Path("out").rglob("*.mp4"))

@@ -3,15 +3,21 @@
 import itertools
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from yolov1.core.errors import FileError
 
 AnyPath = str | os.PathLike[str]
+ResultFormat = Literal["pictures", "video", "jsonl", "csv", "coco", "mot", "yolo", "voc", "dataset"]
 RESULTS_MARK = ".yolov1-results"
 MAX_TEXT_BYTES = 256 << 20
+_claims: ContextVar[list[tuple[Path, list[Path]]]] = ContextVar("claims")
+"""Each results folder that was claimed, and the folders that were made for it, innermost first."""
 
 
 @contextmanager
@@ -83,19 +89,47 @@ def results_folder(out: Path | None, verb: str, default: Path = Path("runs")) ->
     """
     parent = out or default
     try:
+        made = list(itertools.takewhile(lambda folder: not folder.exists(), (parent, *parent.parents)))
         parent.mkdir(parents=True, exist_ok=True)
-        folder = parent
-        if out is None or any(parent.iterdir()):
-            folder = unused(parent / verb)
-            folder.mkdir()
-        (folder / RESULTS_MARK).touch(exist_ok=False)
+        if out is not None and not any(out.iterdir()) and _claim(out / RESULTS_MARK, Path.touch):
+            folder = out
+        else:
+            folder = next(path for path in numbered(parent / verb) if _claim(path, partial(Path.mkdir, parents=True)))
+            (folder / RESULTS_MARK).touch()
+            made.insert(0, folder)
     except OSError as error:
         raise FileError(parent, f"cannot hold the results: {error.strerror}") from None
+    _claims.get([]).append((folder, made))
     return folder
 
 
+def _claim(path: Path, create: Callable[..., None]) -> bool:
+    """Create the path in one step. Of several processes that try at once, only one succeeds."""
+    try:
+        create(path, exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+@contextmanager
+def removing_empty_results() -> Iterator[None]:
+    """Afterwards, remove each results folder that was claimed inside the block and was given no file."""
+    token = _claims.set([])
+    try:
+        yield
+    finally:
+        for folder, made in _claims.get():
+            with suppress(OSError):  # such as a parent that has other contents by now
+                if all(path.is_dir() or path == folder / RESULTS_MARK for path in folder.rglob("*")):
+                    (folder / RESULTS_MARK).unlink()
+                    for empty in [*sorted(folder.rglob("*"), reverse=True), *made]:
+                        empty.rmdir()
+        _claims.reset(token)
+
+
 def walk(folder: Path, _seen: set[Path] | None = None) -> Iterator[Path]:
-    """Every file below a folder, in order, following links once; hidden files and results folders are passed over."""
+    """Every file below a folder, in order, following links once; hidden files and results folders are skipped."""
     seen = set() if _seen is None else _seen
     seen.add(folder.resolve())
     try:

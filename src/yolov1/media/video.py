@@ -1,186 +1,254 @@
-"""Reading video files, streams and cameras as a player shows them."""
+"""Decoding one video file, or one connection to a stream or a camera."""
 
-import errno
+import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
-import numpy as np
-from av.video.reformatter import VideoReformatter
-from PIL import Image
 
 from yolov1.core.errors import FileError
-from yolov1.media.pictures import Picture, turned
-from yolov1.media.sources import is_live, redacted
+from yolov1.media.frames import Frame, orientation_of
+from yolov1.media.sources import is_address, redacted
 
-TIMEOUT_SECONDS = 10
-_UNTAGGED = 2  # AVCOL_SPC_UNSPECIFIED
+TIMEOUT_SECONDS = 10.0
 # PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8 unless told not to. PyAV 19 dropped the option.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-_scalers = threading.local()
-# The signs of a display matrix's four rotation entries, as EXIF orientations.
-_ORIENTATIONS = {
-    (-1, 0, 0, 1): 2,
-    (-1, 0, 0, -1): 3,
-    (1, 0, 0, -1): 4,
-    (0, 1, 1, 0): 5,
-    (0, 1, -1, 0): 6,
-    (0, -1, -1, 0): 7,
-    (0, -1, 1, 0): 8,
-}
+# FFmpeg can also show these as video: still images, and text as a terminal would draw it.
+_IMAGE_FORMATS = {"image2", "gif", "apng", "ico"}
+_IMAGE_BRANDS = {"avif", "heic", "heix", "mif1"}
+_TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
+_JPEG_END = b"\xff\xd9"
 
 
-def scaled(frame: av.VideoFrame, width: int, height: int, format: str, **colours: Any) -> av.VideoFrame:
-    """A frame in another size and format. A scaler is slow to change its job, so each thread keeps one per kind."""
-    scalers, job = vars(_scalers), format + " resized" * ((width, height) != (frame.width, frame.height))
-    if job not in scalers:
-        scalers[job] = VideoReformatter()
-    return scalers[job].reformat(frame, width, height, format, threads=1, **colours)
+class VideoInfo(NamedTuple):
+    name: str
+    """What results and errors call the source. It has no password."""
+    rate: Fraction
+    seconds: float
+    """The duration, or 0 if it is unknown."""
+    live: bool
+    """Whether frames arrive at their own pace, and cannot wait for a slow reader."""
+    segmented: bool
+    """Whether frames arrive in files of several seconds each, as in HLS."""
+    channels: int
+    """Those of the sound, or 0 if there is none or it was not asked for."""
+    still: bool
+    """Whether FFmpeg takes the source for an image."""
 
 
-class Frame(Picture):
-    """A decoded frame. It becomes RGB only when, and at the size that, it is needed."""
-
-    time: float
-
-    def __init__(
-        self, raw: av.VideoFrame, name: str, number: int, time: float, orientation: int, aspect: Fraction
-    ) -> None:
-        self._raw, self.name, self.frame, self.time, self._orientation = raw, name, number, time, orientation
-        self._stored = (round(raw.width * aspect), raw.height)
-        self.width, self.height = self._stored[::-1] if orientation >= 5 else self._stored
-
-    def _rgb(self, width: int, height: int) -> np.ndarray:
-        # FFmpeg takes untagged colours for BT.601; players take them for BT.709 if the video is HD.
-        raw = self._raw
-        guess = "ITU709" if raw.colorspace == _UNTAGGED and (raw.width >= 1280 or raw.height > 576) else None
-        return scaled(raw, width, height, "rgb24", src_colorspace=guess).to_ndarray()
-
-    @property
-    def image(self) -> Image.Image:
-        return turned(Image.fromarray(self._rgb(*self._stored)), self._orientation)
-
-    def stretched(self, size: int) -> np.ndarray:
-        pixels = self._rgb(size, size)  # FFmpeg's bilinear filter widens as Pillow's does; a test holds them together
-        return pixels if self._orientation == 1 else np.asarray(turned(Image.fromarray(pixels), self._orientation))
+Sounds = deque[tuple[float | None, av.AudioFrame]]
+"""Decoded sound that a recording has yet to take, each piece with its time on the frames' clock."""
 
 
 class Video(ExitStack):
-    """Iterates over a source's frames; a fault comes last, as a FileError. Use it in a `with` block.
-
-    A live source gives only its newest frame each time, so a slow reader skips frames and does not lag.
-    """
+    """Iterates over a source's frames. A fault comes last, as a FileError. Use it in a `with` block."""
 
     def __init__(self, source: str, sound: bool = False) -> None:
         super().__init__()
-        self.name = redacted(source) if is_live(source) else source
+        name, remote = redacted(source) if is_address(source) else source, is_address(source)
         try:
-            self._container = self.enter_context(_open(source))
+            container = self._container = self.enter_context(_open(source))
         except (av.FFmpegError, ValueError) as error:  # their own text would quote the address, password and all
-            cause = getattr(error, "strerror", "no support for it here")
-            raise FileError(self.name, f"cannot be opened: {cause}") from None
-        if not self._container.streams.video:
+            raise FileError(name, f"cannot be opened: {_cause(error)}") from None
+        self._stream = _best(container, "video")
+        if self._stream is None or container.format.name in _TEXT_FORMATS:
+            undecodable = any(stream.codec_context is None for stream in container.streams.video)
             self.close()
-            raise FileError(self.name, "has no video")
-        self._stream = self._container.streams.best("video")
-        self._stream.thread_type = "SLICE"  # frame threads would hold frames back, and hide errors
-        self.seconds = (self._container.duration or 0) / av.time_base
-        self.live = is_live(source) and not self.seconds
-        self.rate = self._stream.guessed_rate or Fraction(25)
-        self.audio = self._container.streams.best("audio") if sound else None
-        self.sound: deque[av.AudioFrame] = deque()
-        """Decoded sound that a writer has yet to take."""
-        self.start = 0.0
-        """The first frame's time on the source's own clock."""
+            raise FileError(name, "has video in a codec that FFmpeg cannot decode" if undecodable else "has no video")
+        self._stream.codec_context.thread_type = "SLICE"  # frame threads would hold frames back, and hide errors
+        self._audio = _best(container, "audio") if sound else None
+
+        kind, rate = container.format.name, self._stream.guessed_rate
+        piped = kind.endswith("_pipe")  # one image, or many that follow each other
+        self._timestamped = not piped and not container.format.flags & av.format.Flags.no_timestamps.value
+        seconds = (container.duration or 0) / av.time_base if self._timestamped else 0  # else it is only a guess
+        segmented = kind in ("hls", "dash")
+        has_length = source.lower().startswith("http") and kind != "mpjpeg" and not segmented and container.size
+        self.info = VideoInfo(
+            name,
+            Fraction(rate.numerator, rate.denominator) if rate and rate <= 1000 else Fraction(25),
+            seconds,
+            live=remote and not seconds and not has_length,
+            segmented=segmented,
+            channels=self._audio.codec_context.channels if self._audio else 0,
+            still=kind in _IMAGE_FORMATS or piped or _brand(container) in _IMAGE_BRANDS,
+        )
+        self.live = self.info.live
+        self.sounds: Sounds = deque()
+        self.clock = Clock(self.info.rate)
+        self._reread = None if remote else _Rereader.of(source)
+        self._fault, self._reached = "", 0.0
 
     def __iter__(self) -> Iterator[Frame | FileError]:
-        return self._newest() if self.live else self._all()
+        info, clock, number = self.info, self.clock, 0
+        early_sounds: list[av.AudioFrame] = []
+        for raw in self._decoded():
+            if isinstance(raw, av.AudioFrame):
+                early_sounds.append(raw)
+            else:
+                if not number:
+                    self._fault = ""  # a recording may begin between two key frames, and players skip that part
+                    orientation, aspect = orientation_of(raw), float(self._stream.sample_aspect_ratio or 1)
+                seconds = clock.tick(raw.time if self._timestamped else None, info.live)
+                frame = Frame(raw, info.name, clock.frames - 1, seconds, orientation, aspect)
+                frame.reread = self._reread
+                number += 1
+                yield frame
+            if number:
+                self.sounds.extend((clock.convert(sound.time), sound) for sound in early_sounds)
+                early_sounds.clear()
+        if not self._fault and not number:
+            self._fault = "has no frames that can be decoded"
+        elif not self._fault and self._reached < 0.98 * info.seconds - 0.5:
+            self._fault = f"is cut off: it ends after {number} frames, at {clock.now:.1f} of {info.seconds:.1f} s"
+        if self._fault:
+            yield FileError(info.name, self._fault)
 
-    def _all(self) -> Iterator[Frame | FileError]:
-        number, time, reached, fault = 0, 0.0, 0.0, ""
-        aspect = self._stream.sample_aspect_ratio or Fraction(1)
-        try:
-            for packet in self._container.demux():
-                if packet.pts is not None and packet.time_base:
-                    reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+    def _decoded(self) -> Iterator[av.VideoFrame | av.AudioFrame]:
+        for packet in self._packets():
+            if packet.pts is not None and packet.time_base:
+                self._reached = max(self._reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is self._audio:
+                with suppress(av.FFmpegError):  # damaged sound becomes silence
+                    yield from packet.decode()
+            elif packet.stream is self._stream:
                 try:
-                    decoded = packet.decode() if packet.stream in (self._stream, self.audio) else []
-                except av.InvalidDataError:
-                    fault = "" if self.live else "is damaged: some of it could not be decoded"
-                    continue
-                for raw in decoded:
-                    if isinstance(raw, av.AudioFrame):
-                        self.sound.append(raw)
-                        continue
-                    if not number:
-                        self.start, orientation = raw.time or 0, _orientation(raw)
-                    stamped = -1 if raw.time is None else raw.time - self.start
-                    time = stamped if stamped > time else time + float(bool(number) / self.rate)
-                    yield Frame(raw, self.name, number, time, orientation, aspect)
-                    number += 1
-        except av.FFmpegError as error:
-            hung_up = self.live and error.errno == errno.EIO  # how Motion JPEG reports the end of its stream
-            fault = "" if hung_up else f"was cut off after {number} frames: {error.strerror}"
-        if not fault and (not number or reached < 0.98 * self.seconds - 0.5):
-            fault = f"is cut off: it ends after {number} frames, at {time:.1f} of {self.seconds:.1f} s"
-        if fault:
-            yield FileError(self.name, fault)
+                    yield from packet.decode()
+                except av.FFmpegError:
+                    self._fault = "" if self.info.live else "is damaged: some of it could not be decoded"
 
-    def _newest(self) -> Iterator[Frame | FileError]:
-        waiting: list[Frame | FileError | None] = []
-        changed, stop = threading.Condition(), threading.Event()
-
-        def offer(item: Frame | FileError | None) -> None:
-            with changed:
-                waiting[:] = [item] if isinstance(item, Frame) else [*waiting, item]
-                changed.notify()
-
-        def receive() -> None:
-            try:
-                for item in self._all():
-                    if stop.is_set():
-                        break
-                    offer(item)
-            finally:
-                offer(None)
-
-        receiver = threading.Thread(target=receive, daemon=True)
-        receiver.start()
-        self.callback(receiver.join)  # the container must not close under it
-        self.callback(stop.set)
+    def _packets(self) -> Iterator[av.Packet]:
+        motion_jpeg, ends_are_marked, last_is_whole = self._container.format.name == "mpjpeg", False, True
         while True:
-            with changed:
-                changed.wait_for(lambda: waiting)
-                item = waiting.pop(0)
-            if item is None:
-                return
-            yield item
+            waiting_since = time.monotonic()
+            try:
+                for packet in self._container.demux():
+                    if motion_jpeg and packet.size:  # the decoder would pad half a JPEG with grey
+                        marked = _JPEG_END in bytes(memoryview(packet)[-64:])
+                        ends_are_marked |= marked
+                        last_is_whole = not packet.is_corrupt and (marked or not ends_are_marked)
+                    if last_is_whole:
+                        yield packet
+                    waiting_since = time.monotonic()
+            except av.error.BlockingIOError:  # macOS's cameras answer so until the next frame is ready
+                time.sleep(0.002)
+                continue
+            except av.FFmpegError as error:
+                # Motion JPEG has no mark for its end, so the server's closing the connection is an I/O error.
+                if not motion_jpeg or isinstance(error, av.error.ConnectionResetError):
+                    self._fault = f"was cut off: {_cause(error)}"
+            if self.info.live and not self.info.segmented and time.monotonic() - waiting_since > 0.9 * TIMEOUT_SECONDS:
+                self._fault = stalled(TIMEOUT_SECONDS)
+            elif not last_is_whole:
+                self._fault = "was cut off in the middle of a frame"
+            return
+
+
+class Clock:
+    """Gives each frame its number, and its time in seconds from the first frame. Times always rise."""
+
+    def __init__(self, rate: Fraction) -> None:
+        self.frames, self.now = 0, 0.0
+        self._period, self._began = float(1 / rate), 0.0
+        self._offset: float | None = None
+
+    def tick(self, timestamp: float | None, live: bool) -> float:
+        """The next frame's time. Without a timestamp it is the time of arrival if live, or else follows the rate."""
+        self._began = self._began if self.frames else time.monotonic()
+        guess = max(time.monotonic() - self._began, self.now + 1e-4) if live else self.now + self._period
+        guess = guess if self.frames else 0.0
+        stated = self.convert(timestamp)
+        if timestamp is not None and (stated is None or stated < self.now - 1):  # the timestamps begin, or begin again
+            self._offset = guess - timestamp
+        self.now = stated if stated is not None and stated > self.now else guess
+        self.frames += 1
+        return self.now
+
+    def convert(self, timestamp: float | None) -> float | None:
+        return None if timestamp is None or self._offset is None else timestamp + self._offset
+
+    def forget_timestamps(self) -> None:
+        """The next timestamps come from a new connection, and have another origin."""
+        self._offset = None
+
+
+class _Rereader:
+    """Decodes a file again, for frames whose pixels were freed. It is quick when they are asked for in order."""
+
+    def __init__(self, path: Path, version: tuple[int, int]) -> None:
+        self._path, self._version, self._lock = path, version, threading.Lock()
+        self._frames: Iterator[Frame | FileError] = iter(())
+        self._last: Frame | None = None
+
+    @staticmethod
+    def of(source: str) -> "_Rereader | None":
+        path = Path(source).absolute()
+        return _Rereader(path, _version(path)) if path.is_file() else None  # a pipe can be read only once
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Rereader, (self._path, self._version)
+
+    def __call__(self, number: int) -> Frame:
+        with self._lock:
+            if not self._path.exists() or _version(self._path) != self._version:
+                raise FileError(self._path, "has changed since its frames were read, so they cannot be drawn")
+            if self._last is None or number < self._last.frame:
+                self._frames, self._last = iter(Video(str(self._path))), None
+            while self._last is None or self._last.frame < number:
+                frame = next(self._frames, None)
+                if not isinstance(frame, Frame):
+                    raise frame or FileError(self._path, f"has no frame {number}")
+                self._last = frame
+            return self._last
+
+
+def stalled(seconds: float) -> str:
+    return f"sent no frame for {seconds:g} s"
+
+
+def _version(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, av.InvalidDataError):
+        return "it is not a video, or it is damaged"
+    return getattr(error, "strerror", None) or "this build of FFmpeg has no support for it"
+
+
+def _brand(container: Any) -> str:
+    return container.metadata.get("major_brand", "")
+
+
+def _best(container: Any, kind: str) -> Any:
+    """The stream that FFmpeg prefers, among those that it can decode. An album's cover is not a video."""
+    streams = [container.streams.best(kind), *getattr(container.streams, kind)]
+    cover = av.stream.Disposition.attached_pic
+    return next((s for s in streams if s is not None and s.codec_context and not s.disposition & cover), None)
 
 
 def _open(source: str) -> Any:
-    if not is_live(source):
+    if not is_address(source):
         # A local file must not lead to the network, as a playlist under a video's name could.
-        return av.open(str(Path(source).absolute()), options={"protocol_whitelist": "file"}, **_LENIENT_TAGS)
+        return av.open(os.path.abspath(source), options={"protocol_whitelist": "file"}, **_LENIENT_TAGS)  # noqa: PTH100
     if "://" in source:
-        options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
-        return av.open(source, options=options, timeout=TIMEOUT_SECONDS, **_LENIENT_TAGS)
-    camera = source.removeprefix("camera:")
+        # PyAV's own timeout calls into Python from FFmpeg, which can crash a thread that is waiting when Python exits.
+        # RTSP has its own name for the option, and to RTMP that name means "listen for a connection".
+        timeout = "timeout" if source.lower().startswith("rtsp") else "rw_timeout"
+        options = {timeout: str(round(TIMEOUT_SECONDS * 1e6)), "rtsp_flags": "prefer_tcp"}
+        options |= {"analyzeduration": "500000", "fpsprobesize": "0"}  # frames that are held for analysis come late
+        return av.open(source, options=options, **_LENIENT_TAGS)
+    camera = source[len("camera:") :] if source.lower().startswith("camera:") else source
     if sys.platform == "darwin":
         return av.open(camera, format="avfoundation", options={"framerate": "30"})
     if sys.platform == "win32":
         return av.open(f"video={camera}", format="dshow")
     return av.open(f"/dev/video{camera}" if camera.isdigit() else camera, format="v4l2")
-
-
-def _orientation(raw: av.VideoFrame) -> int:
-    matrix = raw.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return 1
-    entries = np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]].astype(float)
-    return _ORIENTATIONS.get(tuple((entries / max(1, np.abs(entries).max())).round().astype(int).tolist()), 1)
