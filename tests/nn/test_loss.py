@@ -1,5 +1,6 @@
 """The paper's loss against a plain, loop-by-loop reading of its formula."""
 
+import itertools
 import math
 
 import pytest
@@ -136,3 +137,41 @@ def test_the_modern_assignment():
     assert [assign_nearby(as_targets([[one]]), 28).mask.sum() for one in (big, tiny)] == [25, 4]
     cells = assign_nearby(as_targets([[big, tiny]]), 28)
     assert cells.labels[0, 10:12, 10:12].tolist() == [[0, 1], [1, 1]]  # the big one keeps the cell of its centre
+
+
+@given(objects, st.integers(1, 2), st.sampled_from(["modern", "modern-exp"]), st.integers(0, 999))
+def test_the_modern_loss_follows_its_formula(found, boxes, output, seed):
+    """The formula of docs/train.md, one cell and one box at a time."""
+    side, targets = 5, as_targets([found])
+    grid = torch.randn(1, side, side, 5 * boxes + 3, dtype=torch.float64, generator=torch.manual_seed(seed))
+    cells, totals = assign_nearby(targets, side), dict.fromkeys(("box", "confidence", "class"), 0.0)
+    for row, column, slot in itertools.product(range(side), range(side), range(boxes)):
+        x, y, a, b, logit = grid[0, row, column, 5 * slot : 5 * slot + 5].tolist()
+        x, y = (column + x) / side, (row + y) / side
+        w, h = (a * a, b * b) if output == "modern" else (math.exp(a) / side, math.exp(b) / side)
+        iou = 0
+        if cells.mask[0, row, column]:
+            tx, ty, tw, th, label = found[cells.objects[0, row, column]]
+            xs, ys = (x - w / 2, tx - tw / 2, x + w / 2, tx + tw / 2), (y - h / 2, ty - th / 2, y + h / 2, ty + th / 2)
+            shared = max(0, min(xs[2:]) - max(xs[:2])) * max(0, min(ys[2:]) - max(ys[:2]))
+            union, hull = w * h + tw * th - shared, (max(xs) - min(xs)) * (max(ys) - min(ys))
+            iou, cell = shared / union, 1 / side
+            distance = sum(
+                abs(math.log((size + cell / 16) / (true_size + cell / 16))) + abs(shift) / max(true_size, cell)
+                for size, true_size, shift in ((w, tw, x - tx), (h, th, y - ty))
+            )
+            totals["box"] += 3 * (1 - (iou - (hull - union) / hull)) + 0.5 * distance
+            totals["class"] -= math.log(grid[0, row, column, 5 * boxes :].softmax(0)[label])
+        p = 1 / (1 + math.exp(-logit))
+        totals["confidence"] -= 3 * (p - iou) ** 2 * (iou * math.log(p) + (1 - iou) * math.log(1 - p))
+    ours = {name: term.item() for name, term in modern_loss(split(grid, boxes, output), targets).items()}
+    count = boxes * max(1, int(cells.mask.sum()))
+    assert ours == pytest.approx({name: total / count for name, total in totals.items()}, rel=1e-4)
+
+
+@pytest.mark.parametrize(("output", "size"), [("modern", 1.5), ("modern-exp", 4.0)])
+def test_a_box_that_encloses_its_object_is_pulled_in_and_towards_it(output, size):
+    grid = torch.tensor([3, 0.5, size, size, 0, 0], dtype=torch.float64).repeat(1, 28, 28, 1).requires_grad_()
+    modern_loss(split(grid, 1, output), as_targets([[(0.5, 0.5, 0.02, 0.02, 0)]]))["box"].backward()
+    x, _, w, h = grid.grad.sum((0, 1, 2))[:4].tolist()
+    assert min(x, w, h) > 0.4

@@ -9,23 +9,26 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
+from yolov1.core.presets import PRESETS
 from yolov1.core.recipe import Recipe
 from yolov1.nn.assign import Targets
-from yolov1.nn.grid import split
 from yolov1.nn.losses import PaperLoss, modern_loss
+from yolov1.nn.model import Model
 from yolov1.nn.modelfile import load_model
-from yolov1.training import start
+from yolov1.training import data, start
 from yolov1.training.augment import AUGMENTATIONS, Augmentation
 from yolov1.training.cpu import Depthwise, speed_up
-from yolov1.training.feed import Labels, PictureCache, batches
-from yolov1.training.optimisers import orthogonalised, rate_factor, stages
+from yolov1.training.data import ImageCache, Labels, batch_indices
+from yolov1.training.distributed import ProcessGroup
+from yolov1.training.objective import DetectionObjective
+from yolov1.training.optimisers import Optimiser, lr_factor, orthogonalised, stages
 from yolov1.training.progress import Reporter
 from yolov1.training.start import starting_model
-from yolov1.training.world import World
+from yolov1.training.step import TrainStep
 
-CPU = World(torch.device("cpu"))
+CPU = ProcessGroup(torch.device("cpu"))
 
 
 @given(st.integers(0, 10**6), st.sampled_from(["modern", "paper"]))
@@ -71,27 +74,69 @@ def test_the_papers_colour_change_is_in_hsv(colour, seed):
     assert pixels[0, :, 0, 0].tolist() == pytest.approx(expected, abs=0.05)
 
 
-@pytest.mark.parametrize(("name", "loss"), [("modern", modern_loss), ("paper", PaperLoss())])
-def test_a_step_never_reads_a_value_so_a_cuda_graph_can_hold_it(name, loss):
-    """Fake tensors have shapes but no values: `.item()` or boolean indexing would raise."""
-    with FakeTensorMode():
-        targets = Targets(
-            torch.empty(4, 9, 4), torch.empty(4, 9, dtype=torch.long), torch.empty(4, 9, dtype=torch.bool)
-        )
-        _, moved = AUGMENTATIONS[name](torch.empty(4, 64, 64, 3, dtype=torch.uint8), targets, torch.empty(4, 14), 64)
-        grid = torch.empty(4, 7, 7, 13, requires_grad=True)
-        sum(loss(split(grid, 2, "modern"), moved).values()).backward()
-    assert grid.grad.shape == grid.shape
+class RecordReads(TorchDispatchMode):
+    """Notes each operator that would wait for a GPU, because its result or its result's shape is a tensor's value."""
+
+    def __init__(self):
+        super().__init__()
+        self.reads, self.count = [], 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        self.count += 1
+        by_mask = operator is torch.ops.aten.index.Tensor and any(getattr(i, "dtype", 0) == torch.bool for i in args[1])
+        by_value = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operator.tags)
+        if by_mask or (by_value and operator is not torch.ops.aten.index.Tensor):
+            self.reads.append(operator)
+        return operator(*args, **kwargs or {})
+
+
+def reading_loss(prediction, targets):
+    return {"size": prediction.grid.sum() * targets.boxes[targets.mask].sum()}
+
+
+@pytest.mark.parametrize(
+    ("preset", "loss", "reads"), [("nano", modern_loss, 0), ("classic", PaperLoss(), 0), ("nano", reading_loss, 1)]
+)
+def test_a_step_never_reads_a_value_so_a_cuda_graph_can_hold_it(preset, loss, reads, monkeypatch):
+    # On the CPU, one_hot and AdamW read values that their CUDA kernels leave on the device.
+    monkeypatch.setattr("yolov1.nn.grid.one_hot", lambda x, n: (x[..., None] == torch.arange(n)).long())
+    monkeypatch.setattr("yolov1.nn.losses.one_hot", lambda x, n: (x[..., None] == torch.arange(n)).long())
+    monkeypatch.setattr(torch.optim.AdamW, "step", lambda _: None)
+    recipe = Recipe(optimiser="muon", augment="modern", early_size=1, chunk=2, batch=4)
+    objective = DetectionObjective(Model(replace(PRESETS[preset], size=128)), recipe, loss, None)
+    step = TrainStep(objective, Optimiser(objective, recipe, objective.lr_scales()), recipe, CPU)
+    targets = Targets.pad([[[0.1, 0.1, 0.5, 0.6]]] * 4, [[3]] * 4)
+    batch = data.Batch(torch.randint(256, (4, 128, 128, 3), dtype=torch.uint8), torch.empty(4, 0, 0, 0), *targets)
+    draws = objective.augmentation.draw(4, torch.Generator())
+    with RecordReads() as record:
+        step.on_device(128, draws, *batch)
+    assert record.count > 1000 and len(record.reads) == 2 * reads
+
+
+@given(st.integers(0, 10**6))
+def test_stored_teacher_maps_move_with_their_images(seed):
+    augmentation, generator = replace(AUGMENTATIONS["modern"], colour=1), torch.manual_seed(seed)
+    images, draws = torch.randint(256, (4, 16, 16, 3), dtype=torch.uint8), augmentation.draw(4, generator)
+    pixels, _ = augmentation(images, Targets.pad([[]] * 4, [[]] * 4), draws, 16)
+    torch.testing.assert_close(augmentation.warp(images - 114.0, draws) + 114, pixels, atol=0.01, rtol=0)
+
+
+def test_images_too_many_to_cache_are_read_from_their_files(shapes, monkeypatch):
+    paths, chosen = sorted((shapes / "images").iterdir()), np.array([5, 0, 2])
+    cached = ImageCache(Path("cached"), paths, 32, CPU, print)
+    monkeypatch.setattr(data, "MAX_CACHE_BYTES", 1000)
+    uncached = ImageCache(Path("uncached"), paths, 32, CPU, print)
+    assert torch.equal(cached[chosen], uncached[chosen]) and uncached.file.stat().st_size == 0
 
 
 @given(st.sampled_from([3, 5, 7]), st.integers(1, 2), st.integers(1, 12), st.integers(1, 12))
 def test_the_quick_depthwise_gradients_are_torchs(size, stride, height, width):
-    x, weight = (
+    x, weight, bias = (
         torch.randn(*shape, dtype=torch.float64, requires_grad=True)
-        for shape in ((2, 4, height, width), (4, 1, size, size))
+        for shape in ((2, 4, height, width), (4, 1, size, size), (4,))
     )
-    outputs = Depthwise.apply(x, weight, stride), torch.conv2d(x, weight, None, stride, size // 2, 1, 4)
-    torch.testing.assert_close(*(torch.autograd.grad(output.sin().sum(), (x, weight)) for output in outputs))
+    outputs = Depthwise.apply(x, weight, stride, bias), torch.conv2d(x, weight, bias, stride, size // 2, 1, 4)
+    torch.testing.assert_close(*(torch.autograd.grad(output.sin().sum(), (x, weight, bias)) for output in outputs))
 
 
 def test_speeding_up_leaves_the_network_as_it_was():
@@ -108,22 +153,25 @@ def test_muon_evens_out_singular_values():
 
 
 def test_the_papers_schedule_and_the_modern_one():
-    paper = [0.01 * rate_factor("sgd", int(epoch * 260), epoch / 135) for epoch in (0, 0.5, 1, 74, 76, 104, 106, 134)]
+    paper = [
+        0.01 * lr_factor(Recipe(optimiser="sgd"), int(epoch * 260), epoch / 135)
+        for epoch in (0, 0.5, 1, 74, 76, 104, 106, 134)
+    ]
     assert paper == pytest.approx([0.001, 0.0055, 0.01, 0.01, 0.001, 0.001, 0.0001, 0.0001])
-    assert [rate_factor("muon", int(share * 1000), share) for share in (0.05, 0.1, 0.3, 1)] == pytest.approx(
-        [0.5, 1, 1, 0.01]
-    )
+    assert [
+        lr_factor(Recipe(optimiser="muon"), int(share * 1000), share) for share in (0.05, 0.1, 0.3, 1)
+    ] == pytest.approx([0.5, 1, 1, 0.01])
 
 
 def test_every_picture_comes_once_an_epoch_over_all_ranks():
-    feeds = [batches(np.arange(12), 4, 0, 0, replace(CPU, rank=rank, size=2)) for rank in (0, 1)]
+    feeds = [batch_indices(np.arange(12), 4, 0, 0, replace(CPU, rank=rank, world_size=2)) for rank in (0, 1)]
     epochs = [np.concatenate([next(feed) for _ in range(3) for feed in feeds]).tolist() for _ in range(2)]
     assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(12)) and epochs[0] != epochs[1]
 
 
 def test_no_box_is_dropped_however_many():
     labels = Labels(np.random.default_rng(0).random((702, 4)), np.arange(702), np.array([2, 0, 700]))
-    targets = labels.targets(np.array([2, 1, 0]), steady=False)
+    targets = labels.targets(np.array([2, 1, 0]), fixed_shape=False)
     assert targets.mask.sum(1).tolist() == [700, 0, 2]
     assert targets.labels[targets.mask].tolist() == [*range(2, 702), 0, 1]
 
@@ -133,16 +181,18 @@ def test_the_cache_never_outlives_a_change_to_a_picture():
     for colour in (10, 200):
         Image.new("RGB", (8, 8), (colour,) * 3).save(path)
         os.utime(path, (0, 0))  # the same length, and the same time
-        assert PictureCache(Path("cache"), [path], 4, CPU, print)[np.array([0])].unique().tolist() == [colour]
-    assert len(list(Path("cache").glob("*.pictures"))) == 1
+        assert ImageCache(Path("cache"), [path], 4, CPU, print)[np.array([0])].unique().tolist() == [colour]
+    assert len(list(Path("cache").glob("*.images"))) == 1
 
 
 def test_known_classes_keep_their_rows_of_the_last_layer():
     old, new = load_model("small"), starting_model(Recipe(size=100), ("yeti", "Cat"), Reporter(True))
     assert (new.spec.size, new.spec.grid) == (128, 8)
-    assert torch.equal(
-        new.network.out.weight[[0, 1, 2, 3, 4, 6]],
-        old.network.out.weight[[0, 1, 2, 3, 4, 5 + old.spec.names.index("cat")]],
+    roots = (448 / 128) ** 0.5  # the same pixels are a larger share of a smaller input
+    torch.testing.assert_close(
+        new.network.out.weight[[0, 1, 2, 3, 4, 6]].flatten(1),
+        old.network.out.weight[[0, 1, 2, 3, 4, 5 + old.spec.names.index("cat")]].flatten(1)
+        * torch.tensor([1, 1, roots, roots, 1, 1])[:, None],
     )
 
 

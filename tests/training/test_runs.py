@@ -10,16 +10,18 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import FIXTURES, LARGE, ROOT, picture, write
+from filelock import FileLock
+from support import FIXTURES, LARGE, ROOT, picture, shapes_dataset, shared, write
 
 from yolov1 import Detector, Yolov1Error, load_dataset, load_model, pretrain, train
 from yolov1.core.boxes import iou
 from yolov1.core.recipe import Recipe, Setup
+from yolov1.datasets.splits import unseen
 from yolov1.nn import modelfile
 from yolov1.nn.losses import modern_loss
-from yolov1.training import detection, keeper, loop
+from yolov1.training import monitor, validation
+from yolov1.training.checkpoint import read_checkpoint
 from yolov1.training.progress import Reporter
-from yolov1.training.run import Run
 from yolov1.training.start import starting_model
 
 QUICK = {"size": 64, "epochs": 4, "batch": 4, "quiet": True}
@@ -28,7 +30,7 @@ QUICK = {"size": 64, "epochs": 4, "batch": 4, "quiet": True}
 @pytest.fixture(autouse=True)
 def no_export(monkeypatch):
     """Exporting takes longer than these runs do. The `trained` fixture does it once."""
-    monkeypatch.setattr(detection, "export_onnx", lambda *_: None)
+    monkeypatch.setattr(validation, "export_onnx", lambda *_: None)
 
 
 def metrics(folder):
@@ -93,7 +95,7 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(shapes, optimiser):
     train(shapes, out="whole", loss=interrupting(0), optimiser=optimiser, **QUICK)
     with pytest.raises(KeyboardInterrupt):
         train(shapes, out="broken", loss=interrupting(3), optimiser=optimiser, **QUICK)
-    assert Run(Path("broken")).read()[1].step == 3
+    assert read_checkpoint(Path("broken/state.safetensors"))[0].step == 3
     with pytest.raises(Yolov1Error, match="give it again"):
         train(out="broken", resume=True)
     with pytest.raises(Yolov1Error, match="started with epochs 4"):
@@ -108,8 +110,9 @@ def test_a_kill_in_the_middle_of_a_save_loses_nothing(shapes):
 import os, signal
 from yolov1 import train
 from yolov1.core.recipe import Recipe
+from yolov1.datasets.splits import unseen
 from yolov1.nn import modelfile
-from yolov1.training import loop
+from yolov1.training import monitor
 save, calls = modelfile.save_file, []
 def dying(tensors, path, metadata):
     calls.append("state" in path.name)
@@ -117,11 +120,11 @@ def dying(tensors, path, metadata):
     if sum(calls) == 4:
         os.truncate(path, 1000)
         os.kill(os.getpid(), signal.SIGKILL)
-modelfile.save_file, loop.SAVE_SECONDS, loop.SAVE_SHARE = dying, 0, 1e9
+modelfile.save_file, monitor.SAVE_SECONDS, monitor.SAVE_SHARE = dying, 0, 1e9
 train({str(shapes)!r}, out="killed", **{QUICK})
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
-    assert Run(Path("killed")).read()[1].step == 2
+    assert read_checkpoint(Path("killed/state.safetensors"))[0].step == 2
     assert_same_weights(train(out="killed", resume=True), train(shapes, out="whole", **QUICK))
     assert not list(Path("killed").glob(".*.partial"))
 
@@ -134,10 +137,10 @@ def test_overfitted_weights_are_drawn_back_to_the_best(shapes, monkeypatch, scor
         seen.append(model.network.out.weight.clone())
         return real(self, model, samples)
 
-    real = keeper.Keeper._detect
-    monkeypatch.setattr(keeper.Keeper, "_detect", detect)
-    monkeypatch.setattr(keeper, "OBJECTS_TO_CHOOSE_WEIGHTS", 1)
-    monkeypatch.setattr(keeper, "mean_ap", lambda _: {"map_voc12": scores[len(seen) - 1]})
+    real = validation.DetectionValidator._detect
+    monkeypatch.setattr(validation.DetectionValidator, "_detect", detect)
+    monkeypatch.setattr(validation, "tolerated_fall", lambda _: 0.005)
+    monkeypatch.setattr(validation, "mean_ap", lambda _: {"map_voc12": scores[len(seen) - 1]})
     final = load_model(train(shapes, **QUICK)).network.out.weight
     assert not torch.equal(seen[0], seen[1])
     assert torch.equal(final, seen[1].lerp(seen[0], share))
@@ -148,10 +151,10 @@ def test_a_kill_after_the_weights_were_chosen_does_not_choose_again(shapes, monk
         raise KeyboardInterrupt
 
     scores = iter([0.9, 0.8, 0.91, 0.8, 0.91])
-    monkeypatch.setattr(keeper, "OBJECTS_TO_CHOOSE_WEIGHTS", 1)
-    monkeypatch.setattr(keeper, "mean_ap", lambda _: {"map_voc12": next(scores)})
+    monkeypatch.setattr(validation, "tolerated_fall", lambda _: 0.005)
+    monkeypatch.setattr(validation, "mean_ap", lambda _: {"map_voc12": next(scores)})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(detection, "export_onnx", killed)
+        patch.setattr(validation, "export_onnx", killed)
         train(shapes, out="run", **QUICK)
     shutil.copy("run/model.safetensors", "chosen.safetensors")
     assert_same_weights(train(out="run", resume=True), "chosen.safetensors")
@@ -188,7 +191,7 @@ def test_a_changed_label_refuses_to_resume(shapes):
     with pytest.raises(KeyboardInterrupt):
         train("data", loss=interrupting(1), **QUICK)
     write("data/labels/0.txt", "0 0.5 0.5 0.2 0.2")
-    with pytest.raises(Yolov1Error, match="other pictures or labels"):
+    with pytest.raises(Yolov1Error, match="other images or labels"):
         train(resume=True, loss=modern_loss)
 
 
@@ -225,7 +228,7 @@ def test_a_spreadsheet_that_holds_the_metrics_open_does_not_stop_the_run(shapes,
 
 def test_minutes_run_the_whole_schedule_on_the_clock(shapes, monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: 1 + next(ticks)}))
+    monkeypatch.setattr(monitor, "time", type("Clock", (), {"monotonic": lambda: 1 + next(ticks)}))
     last = train(shapes, size=64, minutes=1, quiet=True, started=1).metrics
     assert last["progress"] == 1 and 30 < last["seconds"] <= 60 and last["rate"] < 3e-4
 
@@ -330,7 +333,132 @@ def test_pretraining_learns_and_starts_a_detector(shapes, teacher, monkeypatch):
 
 def test_a_checkpoint_of_format_1_resumes(shapes):
     shutil.copytree(FIXTURES / "checkpoint1", "run")
-    assert Run(Path("run")).read()[1].step == 3
+    assert read_checkpoint(Path("run/state.safetensors"))[0].step == 3
     last = train(shapes, out="run", resume=True, quiet=True).metrics
     assert last["step"] == 8
     assert last["loss"] == pytest.approx(json.loads((FIXTURES / "checkpoint1.json").read_text())["loss"], rel=0.02)
+
+
+def test_a_few_steps_on_real_images_find_held_out_objects():
+    source = shared("data/roboflow-yolo-tomato")
+    for split, count in (("train", 12), ("valid", 17)):
+        for image in sorted((source / split / "images").iterdir())[:count]:
+            write(f"data/{split}/images/{image.name}", image.read_bytes())
+            write(f"data/{split}/labels/{image.stem}.txt", (source / split / f"labels/{image.stem}.txt").read_bytes())
+    write("data/data.yaml", "train: train/images\nval: valid/images\nnames: [tomato]")
+    assert train("data", size=320, epochs=8, quiet=True).metrics["val_map_voc12"] > 0.1
+
+
+def test_a_large_fall_from_the_start_is_never_saved(trained, shapes, cli):
+    result = cli("train", shapes, "--init", trained.folder, "--epochs", 2, "--lr", 0.03, "--warmup", 1, "--out", "run")
+    assert "Trying the best earlier weights" in result.err
+    assert float(metrics("run")[-1]["train_map_voc12"]) >= trained.metrics["train_map_voc12"] - 0.05
+
+
+def test_scores_on_training_images_are_named_so(shapes, cli):
+    result = cli("train", shapes, "--imgsz", 64, "--epochs", 1, "--out", "run")
+    assert "training mAP" in result.out and "validation mAP" not in result.out + result.err
+    assert "train_map_voc12" in metrics("run")[-1] and not any(key.startswith("val_") for key in metrics("run")[-1])
+    assert "will know only square, disc" in result.err and not Path("run/validation.txt").exists()
+
+
+def test_more_images_and_a_second_run_never_validate_on_what_was_trained_on():
+    data, held = shapes_dataset(Path("data"), 40), []
+    for run, start in (("first", {}), ("second", {"init": "first", "seed": 1})):
+        if start:
+            for name in ("images/0.png", "labels/0.txt"):  # another name and order, and the same content
+                (data / name).rename(data / name.replace("0", "zero"))
+            for number in range(10):
+                picture(data / f"images/new{number}.png")
+        train(data, out=run, **QUICK | {"epochs": 1} | start)
+        held.append(set(Path(run, "validation.txt").read_text().splitlines()))
+        new = unseen(load_dataset(data).splits["train"], load_model(run).spec)
+        assert {str(sample.path.resolve()) for sample in new} == held[-1]
+    assert len(held[0]) >= 3 and all(name in held[0] or "new" in name or "zero" in name for name in held[1])
+
+
+def test_merge_val_trains_on_the_validation_split():
+    for split in ("train", "val"):
+        for number in range(15):
+            picture(f"data/{split}/{number}.png")
+            write(f"data/{split}/{number}.txt", "0 0.5 0.5 0.4 0.4")
+    val = load_dataset("data").splits["val"]
+    plain, merged = (
+        load_model(train("data", merge_val=merge, **QUICK | {"epochs": 1})).spec for merge in (False, True)
+    )
+    assert unseen(val, plain) == val and len(unseen(val, merged)) < 8
+
+
+@pytest.mark.parametrize("no_flip", [False, True])
+def test_no_flip_keeps_an_object_on_its_side(no_flip):
+    picture("data/a.png")
+    write("data/a.txt", "0 0.2 0.5 0.1 0.1")
+    centres = []
+
+    def loss(prediction, targets):
+        centres.extend(targets.boxes[targets.mask][:, 0::2].mean(1).tolist())
+        return modern_loss(prediction, targets)
+
+    train("data", loss=loss, augment="paper", no_flip=no_flip, **QUICK | {"epochs": 24})
+    assert len(centres) > 10 and (max(centres) < 0.5) == no_flip
+
+
+def test_a_run_named_like_a_shipped_model_is_not_mistaken_for_it(shapes, cli):
+    assert "--model ./small" in cli("train", shapes, "--size", 64, "--epochs", 1, "--out", "small").out
+    assert load_model("./small").spec.names == ("square", "disc") and len(load_model().spec.names) == 20
+    with pytest.raises(Yolov1Error, match="both a shipped model and a folder"):
+        load_model("small")
+
+
+def test_a_resume_needs_the_same_teacher_wherever_it_is_and_the_folder_to_itself(shapes):
+    shutil.copy(FIXTURES / "format1.safetensors", "teacher.safetensors")
+    options = {"teacher": "teacher.safetensors", "cache_teacher": True}
+    whole = train(shapes, out="whole", loss=interrupting(0), **options, **QUICK)
+    with pytest.raises(KeyboardInterrupt):
+        train(shapes, out="run", loss=interrupting(2), **options, **QUICK)
+    with pytest.raises(Yolov1Error, match="another teacher"):
+        train(out="run", resume=True, loss=modern_loss, teacher="classic")
+    Path("teacher.safetensors").rename("moved.safetensors")
+    with FileLock("run/.lock"), pytest.raises(Yolov1Error, match="another process"):
+        train(out="run", resume=True, loss=modern_loss, teacher="moved.safetensors")
+    assert_same_weights(whole, train(out="run", resume=True, loss=modern_loss, teacher="moved.safetensors"))
+    assert whole.metrics["loss_teacher_features"] > 0
+
+
+def test_train_leaves_the_callers_process_as_it_was(shapes):
+    script = f"""
+import ctypes, os, signal, torch, yolov1
+def settings():
+    handler, state = signal.getsignal(signal.SIGTERM), torch.get_rng_state().tolist()
+    return torch.get_num_threads(), torch.backends.cudnn.benchmark, handler, state, os.environ.get("GOMP_SPINCOUNT")
+train, before, calls = yolov1.train, settings(), []
+ctypes.CDLL.mallopt = lambda *arguments: calls.append(arguments)
+train({str(shapes)!r}, **{QUICK | {"epochs": 1}})
+assert settings() == before and not calls
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_running_out_of_memory_names_the_option_to_lower(shapes):
+    def greedy(prediction, targets):
+        if len(prediction.grid) > 2:
+            torch.empty(2**60, dtype=torch.uint8)
+        return modern_loss(prediction, targets)
+
+    with pytest.raises(Yolov1Error, match=r"^the cpu device ran out of memory; use a --chunk below 4$"):
+        train(shapes, loss=greedy, device="cpu", **QUICK)
+
+
+def test_float16_follows_float32(shapes):
+    losses = [
+        train(shapes, preset="nano", precision=precision, **QUICK | {"epochs": 2}).metrics["loss"]
+        for precision in ("float32", "float16")
+    ]
+    assert losses[1] == pytest.approx(losses[0], rel=0.1)
+
+
+@pytest.mark.parametrize("words", [[], ["--compile=false"], ["--no-compile"]])
+def test_compiling_and_graphs_are_off_unless_asked_for(shapes, cli, words):
+    assert cli("train", shapes, "--size", 64, "--epochs", 1, "--out", "run", *words).status == 0
+    recipe = Setup.read(Path("run/recipe.json")).recipe
+    assert recipe["compile"] is recipe["cuda_graphs"] is False

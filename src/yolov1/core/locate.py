@@ -3,23 +3,36 @@
 import os
 from pathlib import Path
 
+from yolov1.core.catalogue import CHECKPOINTS, DEFAULT_MODEL, ShippedName
 from yolov1.core.errors import FileError
 from yolov1.core.files import AnyPath
+from yolov1.core.presets import PRESETS
 
 PACKAGE = Path(__file__).parents[1]
-SHIPPED = ("small", "classic", "large")
+SHIPPED = tuple(CHECKPOINTS)
 SUFFIXES = (".onnx", ".safetensors", ".xml")
 
 
 def model_file(source: AnyPath, suffix: str) -> Path:
     """The file of a shipped model's name or of a run's folder, with `suffix` if there is one; or the file itself."""
     path = Path(source).expanduser()
-    if source in SHIPPED:
-        # `large` is too big for the wheel: look in a source checkout, and below the current folder.
-        stems = [folder / "weights" / source for folder in (PACKAGE, PACKAGE.parents[1], Path())]
-        cause = "is not in the wheel; give the path of weights/large.safetensors in the yolov1 repository"
+    if isinstance(source, str) and source in CHECKPOINTS:
+        if not isinstance(source, ShippedName) and any(path.glob("model.*")):
+            raise FileError(
+                source,
+                f"names both a shipped model and a folder here. For the folder, write ./{source}; "
+                f"for the shipped model, rename the folder or run from another one",
+            )
+        # A model that is too large for the wheel is in a source checkout, or below the current folder.
+        folders = [PACKAGE] if CHECKPOINTS[source].in_wheel else [PACKAGE.parents[1], Path()]
+        stems = [folder / "weights" / source for folder in folders]
+        cause = f"is not in the wheel; give the path of weights/{source}.safetensors in the yolov1 repository"
     elif path.is_dir():
         stems, cause = [path / "model"], "holds no model.safetensors, model.onnx or model.xml"
+    elif not path.exists() and str(path) in PRESETS:
+        advice = "`yolov1 import-darknet` reads the authors' weights, and `classic` has the paper's grid and loss"
+        advice = advice if PRESETS[str(path)].plain else f"the default model is `{DEFAULT_MODEL}`"
+        raise FileError(source, f"no weights ship for this network, but `yolov1 train --preset` trains it; {advice}")
     elif not path.exists():
         raise FileError(path, f"no such model; give a run's folder, a model file, or one of {', '.join(SHIPPED)}")
     elif path.suffix.lower() not in SUFFIXES:

@@ -7,39 +7,45 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+from cyclopts import Parameter
 
 from yolov1.core.errors import FileError, require
 from yolov1.core.files import read_text
+from yolov1.core.loss_weights import LossWeights
 from yolov1.core.spec import MAX_SIZE, Input, Output
 from yolov1.core.words import counted
 
-Preset = Literal["small", "classic", "large", "paper", "fast", "vgg16"]
+Preset = Literal["nano", "small", "classic", "large", "paper", "fast", "vgg16"]
+PAPER_WEIGHTS = LossWeights()
+ALIASES = {"lr": "rate", "imgsz": "size"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Schedule:
+class BaseRecipe:
     """What detection and pretraining share."""
 
     preset: Preset | None = None
     """The network. Default: small for train, paper for pretrain."""
     epochs: int | None = None
-    """Passes over the pictures. Default: by the dataset's size and the device."""
+    """Passes over the images. Default: by the dataset's size and the device."""
     minutes: float | None = None
     """Fit the whole run into this time instead."""
-    size: int | None = None
-    """The input's side in pixels. Raise it for small objects."""
+    size: Annotated[int | None, Parameter(alias="--imgsz")] = None
+    """The input's side in pixels. Default: the model's own, or more if the objects are small."""
     teacher: str | None = None
-    """Learn from this model too: a yolov1 model for train, a timm model for pretrain."""
+    """Distil from this model too: a yolov1 model for train, a timm model for pretrain."""
     seed: int = 0
     batch: int | None = None
-    """Pictures in one step, over all devices."""
+    """Images in one step, over all devices."""
     chunk: int | None = None
-    """Pictures on a device at once; a larger batch accumulates its gradient. Lower it if memory runs out."""
-    rate: float | None = None
+    """Images on a device at once; a larger batch uses gradient accumulation. Lower it if memory runs out."""
+    rate: Annotated[float | None, Parameter(alias="--lr")] = None
     """The peak learning rate."""
+    warmup: int = 10
+    """The least number of steps over which the learning rate rises. sgd has the paper's warm-up instead."""
     optimiser: Literal["muon", "adamw", "sgd"] | None = None
     """sgd brings the paper's schedule with it."""
     weight_decay: float | None = None
@@ -47,21 +53,23 @@ class Schedule:
     """The largest gradient norm; 0 for no limit."""
     augment: Literal["modern", "paper", "none"] | None = None
     no_flip: bool = False
-    """Never mirror pictures: for text, arrows, left and right hands."""
+    """Never mirror images: for text, arrows, left and right hands."""
     batch_norm: bool | None = None
     """Add batch norm to paper, fast or vgg16."""
     input: Input | None = None
     """unit: 0..1. signed: -1..1. centred: less ImageNet's mean. imagenet: also over its deviation."""
     device: str = "auto"
-    """cpu, cuda or mps."""
-    precision: Literal["bfloat16", "float32"] | None = None
-    """Default: bfloat16 where the device has it."""
-    compile: bool | None = None
-    """Use torch.compile. Default: for long runs on CUDA."""
+    """cpu, cuda or mps. auto is a CUDA card if one works, and otherwise the CPU."""
+    precision: Literal["bfloat16", "float16", "float32"] | None = None
+    """Default: bfloat16 where the device has it, and float16 on older CUDA cards."""
+    compile: Annotated[bool | None, Parameter(negative="--no-compile")] = None
+    """Use torch.compile, which needs a C++ compiler, and Triton on CUDA."""
+    cuda_graphs: Annotated[bool | None, Parameter(negative="--no-cuda-graphs")] = None
+    """Record each training step as one CUDA graph."""
 
     def __post_init__(self) -> None:
         require(self.epochs is None or self.minutes is None, "give epochs or minutes, not both")
-        for name in ("epochs", "minutes", "batch", "chunk", "rate"):
+        for name in ("epochs", "minutes", "batch", "chunk", "rate", "warmup"):
             value = getattr(self, name)
             require(value is None or 0 < value < math.inf, f"{name} must be above 0")
         require(self.size is None or 64 <= self.size <= MAX_SIZE, f"size must be from 64 to {MAX_SIZE}")
@@ -74,13 +82,17 @@ class Schedule:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe(Schedule):
+class Recipe(BaseRecipe):
     """A detector's training."""
 
     init: str | None = None
     """Start from this model or pretrained file. Default: the preset's shipped weights, if it has any."""
     backbone: str | None = None
     """Start from this timm model's published weights, which are downloaded, and a new head."""
+    teacher_size: int | None = None
+    """The teacher's input size. Default: its own."""
+    cache_teacher: bool = False
+    """Run the teacher once for each image, and store its features. Its boxes and classes are then not used."""
     freeze: int | None = None
     """How many of the backbone's early stages stay fixed."""
     norms: Literal["fixed", "batch"] | None = None
@@ -97,15 +109,15 @@ class Recipe(Schedule):
     """The last layer's activations; see docs/paper.md."""
     loss: str | None = None
     """modern, paper, or your own as file.py:name."""
-    centre_weight: float = 5.0
+    centre_weight: float = PAPER_WEIGHTS.centre
     """The paper's loss: the weight of x and y."""
-    size_weight: float = 5.0
+    size_weight: float = PAPER_WEIGHTS.size
     """The paper's loss: the weight of the roots of w and h."""
-    object_weight: float = 1.0
+    object_weight: float = PAPER_WEIGHTS.object
     """The paper's loss: the weight of responsible boxes' confidence."""
-    no_object_weight: float = 0.5
+    no_object_weight: float = PAPER_WEIGHTS.no_object
     """The paper's loss: the weight of all other boxes' confidence."""
-    class_weight: float = 1.0
+    class_weight: float = PAPER_WEIGHTS.classes
     """The paper's loss: the weight of the class probabilities."""
     object_target: Literal["iou", "one"] = "iou"
     """The paper's loss: what a responsible box's confidence should be."""
@@ -113,12 +125,20 @@ class Recipe(Schedule):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(not (self.init and self.backbone), "give init or backbone, not both")
+        require(self.teacher or not (self.teacher_size or self.cache_teacher), "those options need a teacher")
         require(self.early_size is None or 0.25 <= self.early_size <= 1, "early size must be from 0.25 to 1")
         require(all(0 <= weight < math.inf for weight in self.loss_weights), "loss weights cannot be negative")
 
     @property
     def loss_weights(self) -> tuple[float, float, float, float, float]:
         return self.centre_weight, self.size_weight, self.object_weight, self.no_object_weight, self.class_weight
+
+
+def without_aliases(options: dict[str, Any]) -> dict[str, Any]:
+    """Keyword arguments under the names of a recipe's fields."""
+    for alias, name in ALIASES.items():
+        require(alias not in options or name not in options, f"give {name} or {alias}, not both")
+    return {ALIASES.get(name, name): value for name, value in options.items()}
 
 
 @dataclass
@@ -128,7 +148,7 @@ class Setup:
     data: list[str]
     recipe: dict[str, Any]
     fingerprint: str
-    """A digest of the pictures' names and lengths, and of the labels."""
+    """A digest of the images' names and lengths, and of the labels."""
 
     @staticmethod
     def read(path: Path) -> "Setup":

@@ -2,54 +2,30 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from yolov1.core.blocks import CLASSIC_COARSE, LARGE_COARSE, SMALL_COARSE, SMALL_FINE, Blocks
 from yolov1.core.errors import FileError, require
 from yolov1.core.files import AnyPath
+from yolov1.core.selection import Rule as Rule
+from yolov1.core.selection import Selection as Selection
+from yolov1.core.selection import Suppression as Suppression
 
-FORMAT = 1
+FORMAT = 2
 METADATA_KEY = "yolov1"
 MAX_SIZE = 4096
 MAX_CLASSES = 10_000
+MAX_BLOCKS = 200
 
-Architecture = Literal["small", "classic", "large", "paper", "fast", "vgg16", "darknet"]
-Input = Literal["imagenet", "unit", "signed", "centred"]
-Output = Literal["linear", "sigmoid", "sigmoid-all", "modern", "softmax"]
+Architecture = Literal["nano", "small", "classic", "large", "paper", "fast", "vgg16", "darknet"]
+Input = Literal["imagenet", "unit", "signed", "centred", "grey"]
+Output = Literal["linear", "sigmoid", "sigmoid-all", "modern", "modern-exp", "softmax"]
 Activation = Literal["leaky", "linear", "relu", "logistic", "ramp", "tanh"]
 EngineName = Literal["auto", "onnx", "openvino", "torch"]
 ResultFormat = Literal["pictures", "jsonl", "csv", "coco", "yolo", "voc", "dataset"]
-Rule = Literal["all", "best"]
-Suppression = Literal["hard", "linear", "gaussian", "fusion", "none"]
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Selection:
-    """How a grid's boxes become detections."""
-
-    threshold: float = 0.25
-    """The lowest score to report."""
-    rule: Rule = "all"
-    """all: every class of every box. best: only the best class of the boxes that pass `confidence`."""
-    confidence: float = 0.1
-    """The lowest box confidence under the best rule."""
-    nms: Suppression = "hard"
-    """Hard NMS, linear or Gaussian Soft-NMS, weighted boxes fusion, or none; always per class."""
-    iou: float = 0.5
-    """The overlap above which boxes are duplicates. For Gaussian Soft-NMS it is the variance."""
-    vote: float = 1.0
-    """Boxes that overlap a detection by more than this vote on its corners; 1 turns voting off."""
-    limit: int = 1000
-    """The most detections in one picture."""
-
-    def __post_init__(self) -> None:
-        for name in ("threshold", "confidence", "iou", "vote"):
-            require(0 <= getattr(self, name) <= 1, f"{name} must be between 0 and 1, not {getattr(self, name)}")
-        require(self.limit >= 1, "limit must be at least 1")
-        require(self.rule in get_args(Rule), f"rule must be one of {get_args(Rule)}")
-        require(self.nms in get_args(Suppression), f"nms must be one of {get_args(Suppression)}")
 
 
 @dataclass(frozen=True)
@@ -74,23 +50,51 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class TrainingRecord:
+    """The facts about a model's training that the package acts on."""
+
+    known_classes: int | None = None
+    """How many of its classes the detector that it started from knew. None if it did not start from a detector."""
+    images: str = ""
+    """The digests of the images that it and its starts were trained on, in base64; see `datasets/splits.py`."""
+    score: float | None = None
+    """Its all-point mAP at its last validation."""
+    held_out: bool = True
+    """False if that score is on training images."""
+    final: bool = False
+    """Whether its run had ended and chosen these weights."""
+
+    def __post_init__(self) -> None:
+        valid = len(self.images) % 8 == 0 and re.fullmatch("[A-Za-z0-9+/]*", self.images)
+        require(valid, "the record of training images is not base64")
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     """Everything but the tensors. docs/models.md describes each field."""
 
     architecture: Architecture
+    """The preset that the model came from. It is only a label, unless the network is one of the paper's."""
     names: tuple[str, ...]
     size: int = 448
     grid: int = 7
     boxes: int = 2
     backbone: str | None = None
+    """A timm model's name. Without one, `stages` describes the backbone."""
+    stages: tuple[Blocks, ...] = ()
+    coarse: Blocks = ()
+    fine: Blocks = ()
+    activation: Literal["leaky", "relu"] = "leaky"
     layers: tuple[Layer, ...] = ()
     batch_norm: bool = False
     input: Input = "signed"
     output: Output = "linear"
     roots: bool = True
     task: Literal["detect", "pretrain"] = "detect"
-    selection: Selection = Selection()
+    selection: Selection = field(default_factory=Selection)
+    training: TrainingRecord = field(default=TrainingRecord(), repr=False)
     provenance: dict[str, Any] = field(default_factory=dict)
+    """Notes for people to read."""
     format: int = FORMAT
 
     def __post_init__(self) -> None:
@@ -99,6 +103,8 @@ class ModelSpec:
         require(1 <= self.boxes <= 16, "a cell must have from 1 to 16 boxes")
         require(self.names or self.task == "pretrain", "a detector needs at least one class")
         require(len(self.names) <= MAX_CLASSES, f"a model has at most {MAX_CLASSES} classes")
+        tables = (*self.stages, self.coarse, self.fine)
+        require(all(self.stages) and sum(map(len, tables)) <= MAX_BLOCKS, "a stage is empty, or blocks are too many")
         # timm would follow a prefix such as "hf-hub:" to the network or to a folder.
         require(re.fullmatch(r"[\w.-]*", self.backbone or ""), "a backbone must be a plain timm model name")
 
@@ -110,7 +116,28 @@ class ModelSpec:
     @property
     def plain(self) -> bool:
         """Whether the network is a table of layers that ends in dense ones, and so has one input size."""
-        return self.architecture not in ("small", "classic", "large")
+        return not self.coarse
+
+    @property
+    def logits(self) -> bool:
+        """Whether the grid holds logits for confidence and classes, as the modern loss needs."""
+        return self.output in ("modern", "modern-exp")
+
+    @property
+    def start_knew_all_classes(self) -> bool:
+        return self.training.known_classes == len(self.names)
+
+    def migrated(self) -> "ModelSpec":
+        """The same model in today's format.
+
+        Format 1 implied the head's blocks by the architecture's name, and kept the training record among its notes.
+        """
+        if self.format == FORMAT:
+            return self
+        heads = {"small": (SMALL_COARSE, SMALL_FINE), "classic": (CLASSIC_COARSE, ()), "large": (LARGE_COARSE, ())}
+        coarse, fine = heads.get(self.architecture, ((), ()))
+        record = msgspec.convert(self.provenance | {"score": self.provenance.get("val_map_voc12")}, TrainingRecord)
+        return replace(self, coarse=coarse, fine=fine, training=record, format=FORMAT)
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -124,7 +151,7 @@ class ModelSpec:
             version = msgspec.json.decode(text, type=_Version).format
             if version > FORMAT:
                 raise FileError(file, f"has model format {version} and this release reads {FORMAT}; upgrade yolov1")
-            return msgspec.json.decode(text, type=ModelSpec)
+            return msgspec.json.decode(text, type=ModelSpec).migrated()
         except (msgspec.DecodeError, RecursionError) as error:
             raise FileError(file, f"has a damaged yolov1 entry: {error}") from None
 

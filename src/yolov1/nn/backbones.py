@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 import timm
-from timm.models._features import FeatureGetterNet
+from torch import Tensor, nn
 
 from yolov1.core.errors import OptionError
 from yolov1.core.spec import Input
@@ -25,9 +25,9 @@ def expected_input(name: str) -> Input:
     return conventions.get(_config(name).mean[0], "imagenet")
 
 
-def has_fixed_size(name: str) -> bool:
+def has_fixed_size(name: str | None) -> bool:
     """Whether a timm model is built for one input size, as transformers are."""
-    return bool(_config(name).fixed_input_size)
+    return bool(name and _config(name).fixed_input_size)
 
 
 def size_step(name: str) -> int:
@@ -36,14 +36,28 @@ def size_step(name: str) -> int:
     return int(patch[1]) if patch else 32
 
 
+class TransformerMaps(nn.Module):
+    """A transformer's last maps. Unlike timm's `features_only`, it reads the tokens after the final norm."""
+
+    def __init__(self, model: Any, indices: tuple[int, ...]) -> None:
+        super().__init__()
+        self.model, self.indices = model, model.prune_intermediate_layers(indices, prune_norm=False)
+        self.channels = [model.feature_info[index]["num_chs"] for index in self.indices]
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return self.model.forward_intermediates(x, indices=self.indices, norm=True, intermediates_only=True)
+
+
 def timm_backbone(name: str, size: int, pretrained: bool, maps: int = 1, drop_path: float = 0) -> Any:
-    """A module that returns a timm model's last `maps` feature maps, channels first."""
+    """A module that returns a timm model's last `maps` feature maps, channels first. `channels` lists their widths."""
     last = tuple(range(-maps, 0))
     options: dict[str, Any] = {"drop_path_rate": drop_path} if drop_path else {}
     transformer = has_fixed_size(name)
     try:
-        if transformer:  # built for one size, and its tokens are read after the final norm
-            return FeatureGetterNet(timm.create_model(name, pretrained, img_size=size, **options), last, norm=True)
-        return timm.create_model(name, pretrained, features_only=True, out_indices=last, **options)
+        if transformer:
+            return TransformerMaps(timm.create_model(name, pretrained, img_size=size, **options), last)
+        model: Any = timm.create_model(name, pretrained, features_only=True, out_indices=last, **options)
     except Exception as error:  # timm and the model hub raise many kinds
         raise OptionError(f"the backbone {name} cannot be loaded: {error}") from None
+    model.channels = model.feature_info.channels()
+    return model

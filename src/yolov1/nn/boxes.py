@@ -29,6 +29,17 @@ def overlap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return iou, iou - (enclosing - union) / enclosing.clamp(min=TINY)
 
 
+def box_distance(boxes: Tensor, truth: Tensor, cell: float) -> Tensor:
+    """The L1 distance between log sizes, plus that between centres in units of the true size or of one `cell`.
+
+    GIoU is almost flat for a box that is far larger than its object and encloses it. This distance is not.
+    """
+    least = cell / 16  # bounds the logarithm's gradient for a box with no area
+    scale = ((sizes(boxes) + least) / (sizes(truth) + least)).log()
+    shift = (centres(boxes) - centres(truth)) / sizes(truth).clamp(min=cell)
+    return (scale.abs() + shift.abs()).sum(-1)
+
+
 def cell_corners(side: int, like: Tensor) -> Tensor:
     """(S, S, 2): each cell's column and row."""
     steps = torch.arange(side, device=like.device, dtype=like.dtype)

@@ -1,24 +1,44 @@
 """What the machine's processors can do."""
 
-from collections.abc import Callable
-from typing import Generic, TypeVar
+import warnings
+from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import nn
 
 from yolov1.core.errors import OptionError
 
-T = TypeVar("T")
+M = TypeVar("M", bound=nn.Module)
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """The named device, or the best there is."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    """The named device. `auto` is a CUDA card that works, and otherwise the CPU; an Apple GPU must be asked for."""
+    if name != "auto":
+        return _tested(name)
     try:
-        return torch.empty(0, device=name).device
+        return _tested("cuda") if torch.cuda.is_available() else torch.device("cpu")
+    except OptionError as error:
+        warnings.warn(f"{error}; using the CPU", stacklevel=2)
+        return torch.device("cpu")
+
+
+def _tested(name: str) -> torch.device:
+    """Run a real kernel. torch reports a card as available even if this build of it has no kernels for the card."""
+    try:
+        ones = torch.ones(1, 1, 2, 2, device=name)
+        torch.conv2d(ones, ones).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise OptionError(f"the device {name} is not available: {str(error).splitlines()[0]}") from None
+    return ones.device
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels last is quicker, but on MPS it gives batch norm wrong gradients."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
+def to_device(module: M, device: torch.device) -> M:
+    return module.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -26,38 +46,3 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-
-
-class Replayed(Generic[T]):
-    """A function of CUDA tensors, recorded as one CUDA graph for each set of input shapes.
-
-    Every call does the function's work exactly once: the first few run it directly, which also lets it allocate
-    its state. The tensors that a replay returns are overwritten by the next.
-    """
-
-    DIRECT_CALLS = 3
-
-    def __init__(self, function: Callable[..., T]) -> None:
-        self._function = function
-        self._calls: dict[tuple[torch.Size, ...], int] = {}
-        self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], T]] = {}
-
-    def __call__(self, *inputs: Tensor) -> T:
-        shapes = tuple(tensor.shape for tensor in inputs)
-        self._calls[shapes] = self._calls.get(shapes, 0) + 1
-        if self._calls[shapes] <= self.DIRECT_CALLS:
-            side = torch.cuda.Stream()  # warming up before a capture must happen off the default stream
-            side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side):
-                result = self._function(*inputs)
-            torch.cuda.synchronize()
-            return result
-        if shapes not in self._graphs:
-            graph, fixed = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-                self._graphs[shapes] = graph, fixed, self._function(*fixed)
-        graph, fixed, result = self._graphs[shapes]
-        for slot, tensor in zip(fixed, inputs, strict=True):
-            slot.copy_(tensor, non_blocking=True)
-        graph.replay()
-        return result

@@ -1,37 +1,29 @@
 """The torch engine, for CUDA and MPS."""
 
 import threading
-from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from yolov1.core.detections import Outputs
-from yolov1.nn.devices import Replayed
+from yolov1.core.errors import Yolov1Error
+from yolov1.nn.devices import to_device
 from yolov1.nn.model import Model
 
 
 class TorchEngine:
-    """Runs a model where it is. On CUDA, unless `exact`: half precision, and one CUDA graph a batch."""
+    """Runs a model eagerly in float32, one batch at a time."""
 
-    def __init__(self, model: Model, device: torch.device, exact: bool = False) -> None:
+    def __init__(self, model: Model, device: torch.device, exact: bool = True) -> None:
         self.spec, self.name = model.spec, f"torch on {device}"
-        self.batch = {"cuda": 32, "mps": 8}.get(device.type, 1)
-        self._model = model.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        self._device, self._lock = device, threading.Lock()
-        self._fast = device.type == "cuda" and not exact
-        self._forward: Callable[[Tensor], Outputs[Tensor]] = Replayed(self._plain) if self._fast else self._plain
+        self.batch = {"cuda": 16, "mps": 8}.get(device.type, 1)
+        self._model, self._device, self._lock = to_device(model, device).eval(), device, threading.Lock()
 
-    def _plain(self, pictures: Tensor) -> Outputs[Tensor]:
-        with torch.autocast("cuda" if self._fast else "cpu", enabled=self._fast, cache_enabled=False):
-            return self._model(pictures)
-
-    def run(self, pictures: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
-        with self._lock, torch.no_grad(), self._selected():
-            outputs = self._forward(torch.tensor(pictures, device=self._device))
+    def run(self, images: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
+        with self._lock, torch.no_grad():
+            try:
+                outputs = self._model(torch.tensor(images, device=self._device))
+            except torch.OutOfMemoryError:
+                advice = "use a smaller --size, or --device cpu"
+                raise Yolov1Error(f"the {self._device.type} device ran out of memory; {advice}") from None
             return Outputs(*(output.cpu().numpy() for output in outputs))
-
-    def _selected(self) -> torch.cuda.device:
-        """Each thread has its own current CUDA device; a negative index leaves it alone."""
-        return torch.cuda.device(self._device.index if self._device.type == "cuda" else -1)

@@ -14,6 +14,8 @@ from yolov1.core.spec import Output
 from yolov1.nn.assign import Targets, assign_centres
 from yolov1.nn.boxes import cell_corners, centres, sizes
 
+MAX_LOG_SIZE = 10
+
 
 class Prediction(NamedTuple):
     """A grid taken apart, after the model's activations. Losses read this."""
@@ -53,17 +55,22 @@ def encode(targets: Targets, side: int = 7, boxes: int = 2, classes: int = 20) -
 
 
 def split(grid: Tensor, boxes: int = 2, output: Output = "linear", roots: bool = True) -> Prediction:
-    """Take (N, S, S, 5B + C) grids apart. Without `roots`, the grid holds w and h themselves."""
+    """Take (N, S, S, 5B + C) grids apart. Without `roots`, the grid holds w and h themselves.
+
+    With the `modern-exp` output it holds the logarithms of w and h in cells, which mean the same at every input size.
+    """
     side = grid.shape[1]
     slots, probabilities = grid[..., : 5 * boxes].unflatten(-1, (boxes, 5)), grid[..., 5 * boxes :]
     if output == "sigmoid-all":
         slots, roots = slots.sigmoid(), False
     offsets, size, confidence = slots[..., :2], slots[..., 2:4], slots[..., 4]
-    if output in ("sigmoid", "modern"):
+    if output == "modern-exp":
+        size, roots = size.clamp(-MAX_LOG_SIZE, MAX_LOG_SIZE).exp() / side, False
+    if output in ("sigmoid", "modern", "modern-exp"):
         confidence = confidence.sigmoid()
     if output in ("sigmoid", "sigmoid-all"):
         probabilities = probabilities.sigmoid()
-    if output in ("modern", "softmax"):
+    if output in ("modern", "modern-exp", "softmax"):
         probabilities = probabilities.softmax(-1)
 
     # The small constant keeps the root's gradient finite at 0.

@@ -8,22 +8,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 
+from yolov1.core.loss_weights import LossWeights
 from yolov1.nn.assign import Targets, assign_nearby
-from yolov1.nn.boxes import overlap
+from yolov1.nn.boxes import box_distance, overlap
 from yolov1.nn.grid import Prediction, encode, split
 
 Loss = Callable[[Prediction, Targets], dict[str, Tensor]]
 
 
 @dataclass(frozen=True)
-class PaperLoss:
-    """Equation 3 of the paper: five sums of squared errors, summed over a picture and averaged over the batch."""
+class PaperLoss(LossWeights):
+    """Equation 3 of the paper: five sums of squared errors, summed over an image and averaged over the batch.
 
-    centre: float = 5.0
-    size: float = 5.0
-    object: float = 1.0
-    no_object: float = 0.5
-    classes: float = 1.0
+    By default the centre and the size have the weight λ_coord = 5, and boxes with no object have λ_noobj = 0.5.
+    """
+
     object_target: Literal["iou", "one"] = "iou"
 
     def __call__(self, prediction: Prediction, targets: Targets) -> dict[str, Tensor]:
@@ -64,21 +63,23 @@ def responsibility(prediction: Prediction, truth: Prediction) -> tuple[Tensor, T
 
 
 def modern_loss(prediction: Prediction, targets: Targets) -> dict[str, Tensor]:
-    """GIoU on boxes, cross-entropy on classes and a quality-focal loss on confidence, per answering cell.
+    """GIoU and L1 on boxes, cross-entropy on classes and a quality focal loss on confidence, per positive cell.
 
-    It reads the grid as logits, so it needs the `modern` output. All the boxes of an answering cell learn its object.
+    It reads the grid as logits, so it needs a `modern` output. All the boxes of a positive cell learn its object.
     """
     _, side, _, boxes = prediction.confidence.shape
     cells = assign_nearby(targets, side)
-    answers = cells.mask.float()
-    count = answers.sum().clamp(min=1)
+    positive = cells.mask.float()
+    count = positive.sum().clamp(min=1)
 
-    iou, giou = overlap(prediction.boxes, cells.boxes[..., None, :])
-    wanted = iou.detach() * answers[..., None]
-    surprise = binary_cross_entropy_with_logits(prediction.confidence_logits, wanted, reduction="none")
+    truth = cells.boxes[..., None, :]
+    iou, giou = overlap(prediction.boxes, truth)
+    box = 3 * (1 - giou) + 0.5 * box_distance(prediction.boxes, truth, 1 / side)
+    wanted = iou.detach() * positive[..., None]
+    entropy = binary_cross_entropy_with_logits(prediction.confidence_logits, wanted, reduction="none")
     likelihood = prediction.class_logits.log_softmax(-1).gather(-1, cells.labels[..., None])[..., 0]
     return {
-        "box": 3 * ((1 - giou) * answers[..., None]).sum() / (count * boxes),
-        "confidence": 3 * ((prediction.confidence - wanted).square() * surprise).sum() / (count * boxes),
-        "class": -(likelihood * answers).sum() / count,
+        "box": (box * positive[..., None]).sum() / (count * boxes),
+        "confidence": 3 * ((prediction.confidence - wanted).square() * entropy).sum() / (count * boxes),
+        "class": -(likelihood * positive).sum() / count,
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -9,11 +10,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from yolov1.core.errors import FileError, OptionError
+from yolov1.core.catalogue import DEFAULT_MODEL
+from yolov1.core.errors import FileError, OptionError, require
 from yolov1.core.files import AnyPath, replacing
 from yolov1.core.locate import model_file
-from yolov1.core.spec import METADATA_KEY, ModelSpec
+from yolov1.core.spec import MAX_SIZE, METADATA_KEY, ModelSpec
 from yolov1.nn.model import Model
+from yolov1.nn.transfer import new_model, transfer_weights
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
@@ -53,8 +56,12 @@ def save_model(model: Model, path: AnyPath) -> None:
     save_weights(Path(path), model.spec, model.network.state_dict())
 
 
-def load_model(source: AnyPath = "small") -> Model:
-    """A shipped model by name, a run's folder or a .safetensors file, ready to detect."""
+def load_model(source: AnyPath = DEFAULT_MODEL, size: int | None = None) -> Model:
+    """A shipped model by name, a run's folder or a .safetensors file, as a torch module in evaluation mode.
+
+    The module takes (N, size, size, 3) uint8 RGB from 0 to 255, where `size` is `model.spec.size`, and returns
+    `Outputs`. Give `size` to run the model at another input size; it is rounded up to one that the network takes.
+    """
     spec, tensors, path = read_weights(source)
     if spec.task == "pretrain":
         raise FileError(path, "holds pretrained layers, not a detector; give it to `yolov1 train --init`")
@@ -64,4 +71,10 @@ def load_model(source: AnyPath = "small") -> Model:
         model.network.load_state_dict(tensors, assign=True)
     except (RuntimeError, OptionError) as error:
         raise FileError(path, f"is damaged: its tensors do not fit its spec ({str(error)[:200]})") from None
-    return model.eval()
+    if size is None or size == spec.size:
+        return model.eval()
+    require(not spec.plain, f"{path} has dense layers, so it runs only at its own size of {spec.size}")
+    require(64 <= size <= MAX_SIZE, f"size must be from 64 to {MAX_SIZE}")
+    resized = new_model(replace(spec, size=size))
+    transfer_weights(resized, spec, tensors)
+    return resized.eval()

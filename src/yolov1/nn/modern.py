@@ -1,83 +1,71 @@
-"""The `small`, `classic` and `large` networks: a timm backbone under a light convolutional head."""
+"""The fully convolutional networks: a backbone under a light head, built from the tables in a model's spec."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
 
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from yolov1.core.blocks import Blocks
 from yolov1.core.spec import ModelSpec
 from yolov1.nn.backbones import size_step, timm_backbone
+from yolov1.nn.blocks import ConvNorm, MakeActivation, build_blocks
 from yolov1.nn.plain import last_layer
 
-
-def conv(inputs: int, outputs: int, size: int = 1, stride: int = 1, groups: int = 1) -> nn.Sequential:
-    """Convolution, batch norm, leaky ReLU."""
-    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.LeakyReLU(0.1, inplace=True))
-
-
-def linear(inputs: int, outputs: int) -> nn.Sequential:
-    """1×1 convolution and batch norm."""
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs))
-
-
-class Local(nn.Module):
-    """Mixes each cell with its 5×5 neighbourhood."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.depthwise = conv(width, width, 5, groups=width)
-        self.expand = conv(width, 2 * width)
-        self.project = linear(2 * width, width)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.project(self.expand(self.depthwise(x)))
-
-
-class Global(nn.Module):
-    """Self-attention: gives each cell the whole-picture view that the paper's dense layer gave."""
-
-    HEAD = 32
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.qkv = linear(width, 3 * width)
-        self.project = linear(width, width)
-
-    def forward(self, x: Tensor) -> Tensor:
-        query, key, value = self.qkv(x).flatten(2).unflatten(1, (3, -1, self.HEAD)).unbind(1)
-        attention = ((query * self.HEAD**-0.5).mT @ key).softmax(-1)
-        return x + self.project((value @ attention.mT).reshape(x.shape))
+ACTIVATIONS = {"leaky": partial(nn.LeakyReLU, 0.1, inplace=True), "relu": partial(nn.ReLU, inplace=True)}
 
 
 def input_step(spec: ModelSpec) -> int:
-    """What the input's side must be a multiple of. The head of `classic` halves the backbone's map once more."""
-    return size_step(spec.backbone or "") * (2 if spec.architecture == "classic" else 1)
+    """What the input's side must be a multiple of."""
+    return size_step(spec.backbone or "") * math.prod(block.stride for block in spec.coarse)
+
+
+class Backbone(nn.Module):
+    """A backbone from a table of stages. Like timm's, it returns its last map at each of its last `maps` strides."""
+
+    def __init__(self, stages: Sequence[Blocks], activation: MakeActivation, maps: int) -> None:
+        super().__init__()
+        widths = [3, *(stage[-1].width for stage in stages)]
+        self.stages = nn.ModuleList(
+            build_blocks(w, stage, activation) for w, stage in zip(widths, stages, strict=False)
+        )
+        before_stride = [number for number, stage in enumerate(stages[1:]) if stage[0].stride > 1]
+        self.returned = [*before_stride, len(stages) - 1][-maps:]
+        self.channels = [widths[number + 1] for number in self.returned]
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        outputs = [x := stage(x) for stage in self.stages]
+        return [outputs[number] for number in self.returned]
 
 
 class ModernNetwork(nn.Module):
-    """Normalised pictures to (N, S, S, 5B + C). S follows the size of the input."""
+    """Normalised images to (N, S, S, 5B + C). S follows the size of the input.
+
+    The `coarse` blocks work on the backbone's last map. If the spec has `fine` blocks, the result is doubled in size
+    and added to the backbone's map before the last, and those blocks work on the sum.
+    """
 
     def __init__(self, spec: ModelSpec, pretrained: bool = False, drop_path: float = 0) -> None:
         super().__init__()
-        self.refines = spec.architecture == "small"
-        self.backbone = timm_backbone(spec.backbone or "", spec.size, pretrained, 1 + self.refines, drop_path)
-        *earlier, last = self.backbone.feature_info.channels()
-        if spec.architecture == "small":
-            self.coarse = nn.Sequential(conv(last, 192), Local(192), Global(192), Local(192))
-            self.reduce, self.lateral = conv(192, 128), conv(earlier[0], 128)
-            self.fine = nn.Sequential(Local(128), Local(128))
-        elif spec.architecture == "classic":
-            self.coarse = nn.Sequential(
-                conv(last, 192), Local(192), conv(192, 192, 3, 2), Local(192), Global(192), Local(192)
-            )
+        activation, maps = ACTIVATIONS[spec.activation], 2 if spec.fine else 1
+        if spec.backbone:
+            self.backbone = timm_backbone(spec.backbone, spec.size, pretrained, maps, drop_path)
         else:
-            self.coarse = nn.Sequential(conv(last, 256), Local(256))
-        self.out = nn.Conv2d({"small": 128, "classic": 192}.get(spec.architecture, 256), spec.depth, 1)
+            self.backbone = Backbone(spec.stages, activation, maps)
+        *earlier, last = self.backbone.channels
+        self.coarse = build_blocks(last, spec.coarse, activation)
+        if spec.fine:
+            self.reduce = ConvNorm(spec.coarse[-1].width, spec.fine[0].width, activation)
+            self.lateral = ConvNorm(earlier[0], spec.fine[0].width, activation)
+            self.fine = build_blocks(spec.fine[0].width, spec.fine, activation)
+        self.out = nn.Conv2d((spec.fine or spec.coarse)[-1].width, spec.depth, 1)
 
     def maps(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The backbone's last map, the coarse map and the grid. Distillation needs all three."""
         *earlier, last = self.backbone(x)
         x = coarse = self.coarse(last)
-        if self.refines:
+        if earlier:
             x = self.fine(interpolate(self.reduce(coarse), earlier[0].shape[2:]) + self.lateral(earlier[0]))
         return last, coarse, last_layer(self.out, x).permute(0, 2, 3, 1)
 

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from yolov1.core.recipe import Schedule
+from yolov1.core.recipe import BaseRecipe
 from yolov1.nn.assign import Targets
 from yolov1.nn.boxes import area
+from yolov1.nn.devices import memory_format
+from yolov1.nn.model import GREY
 
 DRAWS = 14
-GREY = 114.0
 _MOSAIC, _ZOOM, _STRETCH, _SHIFT, _FLIP, _SATURATION, _EXPOSURE, _CONTRAST = 0, 1, slice(2, 4), slice(4, 6), 6, 7, 8, 9
 _TINT, _HUE = slice(10, 13), 13
 
@@ -22,7 +23,7 @@ _TINT, _HUE = slice(10, 13), 13
 @dataclass(frozen=True)
 class Augmentation:
     mosaic: float = 0
-    """The share of samples that are cut from a 2×2 mosaic of the batch's pictures."""
+    """The share of samples that are cut from a 2×2 mosaic of the batch's images."""
     zoom: float = 1
     """The largest factor, in or out."""
     stretch: float = 0
@@ -41,20 +42,27 @@ class Augmentation:
         draws[:, _FLIP] = draws[:, _FLIP] < 2 * self.flip - 1
         return draws
 
-    def __call__(self, pictures: Tensor, targets: Targets, draws: Tensor, size: int) -> tuple[Tensor, Targets]:
-        """(N, s, s, 3) uint8 pictures to (N, 3, size, size) in 0..255, with their boxes moved to match."""
-        # The view is a window on a canvas of 2×2 pictures, each 1 wide. A plain sample sees only the first.
+    def __call__(self, images: Tensor, targets: Targets, draws: Tensor, size: int) -> tuple[Tensor, Targets]:
+        """(N, s, s, 3) uint8 images to (N, 3, size, size) in 0..255, with their boxes moved to match."""
+        corner, extent, mosaic = self._windows(draws)
+        pixels = _resample(images, corner, extent, 1 + mosaic, size, GREY)
+        if self.colour > 1:
+            pixels = (_recolour_hsv if self.hue else _recolour)(pixels, draws, self)
+        moved = _move(targets, corner, extent, mosaic, tiles=4 if self.mosaic else 1)
+        return pixels.contiguous(memory_format=memory_format(pixels.device)), moved
+
+    def warp(self, maps: Tensor, draws: Tensor) -> Tensor:
+        """(N, s, s, C) feature maps to (N, C, s, s), moved as the same draws move their images."""
+        corner, extent, mosaic = self._windows(draws)
+        return _resample(maps, corner, extent, 1 + mosaic, maps.shape[1], 0)
+
+    def _windows(self, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each sample is a window on a canvas of 2×2 images, each 1 wide. Without a mosaic it sees only the first."""
         mosaic = draws[:, _MOSAIC, None]
         extent = self.zoom ** draws[:, _ZOOM, None] * (1 + self.stretch * draws[:, _STRETCH]) * (1 + 0.2 * mosaic)
         centre = 0.5 + 0.5 * mosaic + draws[:, _SHIFT] * (self.shift + (0.5 - self.shift) * mosaic)
         extent = torch.stack([extent[:, 0] * (1 - 2 * draws[:, _FLIP]), extent[:, 1]], 1)
-        corner = centre - extent / 2
-
-        pixels = _resample(pictures, corner, extent, 1 + mosaic, size)
-        if self.colour > 1:
-            pixels = (_recolour_hsv if self.hue else _recolour)(pixels, draws, self)
-        moved = _move(targets, corner, extent, mosaic, tiles=4 if self.mosaic else 1)
-        return pixels.contiguous(memory_format=torch.channels_last), moved
+        return centre - extent / 2, extent, mosaic
 
 
 AUGMENTATIONS = {
@@ -64,27 +72,27 @@ AUGMENTATIONS = {
 }
 
 
-def chosen_augmentation(recipe: Schedule) -> Augmentation:
+def chosen_augmentation(recipe: BaseRecipe) -> Augmentation:
     augmentation = AUGMENTATIONS[recipe.augment or "none"]
     return replace(augmentation, flip=0) if recipe.no_flip else augmentation
 
 
-def _resample(pictures: Tensor, corner: Tensor, extent: Tensor, tiles: Tensor, size: int) -> Tensor:
-    """Sample each window. The batch is read as one tall picture, in which tile k of sample n is picture n + k."""
-    count, side = pictures.shape[:2]
-    steps = (torch.arange(size, device=pictures.device) + 0.5) / size
+def _resample(images: Tensor, corner: Tensor, extent: Tensor, tiles: Tensor, size: int, fill: float) -> Tensor:
+    """Sample each window. The batch is read as one tall image, in which tile k of sample n is image n + k."""
+    count, side = images.shape[:2]
+    steps = (torch.arange(size, device=images.device) + 0.5) / size
     where = corner[..., None] + extent[..., None] * steps  # (N, 2, size): x by column, y by row
     inside = ((where >= 0) & (where < tiles[..., None])).float()
     tile = where.floor().clamp(0, 1)
     within = (where - tile).clamp(0.5 / side, 1 - 0.5 / side)
 
-    first = torch.arange(count, device=pictures.device)[:, None, None] + 2 * tile[:, 1, :, None]
+    first = torch.arange(count, device=images.device)[:, None, None] + 2 * tile[:, 1, :, None]
     left, right = ((2 * ((first + k) % count + within[:, 1, :, None]) / count - 1) for k in (0, 1))
     y = torch.where(tile[:, 0, None, :] > 0, right, left)
     grid = torch.stack([(2 * within[:, 0, None, :] - 1).expand_as(y), y], -1)
-    tall = pictures.flatten(0, 1).permute(2, 0, 1) - torch.full((1, 1, 1), GREY, device=pictures.device)
+    tall = images.flatten(0, 1).permute(2, 0, 1) - torch.full((1, 1, 1), float(fill), device=images.device)
     sampled = grid_sample(tall.expand(count, -1, -1, -1), grid, align_corners=False)
-    return sampled.mul_((inside[:, 1, :, None] * inside[:, 0, None, :])[:, None]).add_(GREY)
+    return sampled.mul_((inside[:, 1, :, None] * inside[:, 0, None, :])[:, None]).add_(fill)
 
 
 def _move(targets: Targets, corner: Tensor, extent: Tensor, mosaic: Tensor, tiles: int) -> Targets:

@@ -1,27 +1,18 @@
-"""What makes a training step quick on a CPU. None of it changes the arithmetic."""
+"""What makes a training step quick on a CPU. None of it changes the result, beyond rounding."""
 
-import ctypes
-import platform
 from functools import partial
 from typing import Any
 
 import torch
-from timm.models._efficientnet_blocks import SqueezeExcite
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, conv2d, pad
 from torch.nn.grad import conv2d_weight
 
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the kernel, only to fault it in again on the next step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**31 - 1)
+from yolov1.nn.blocks import ConvNorm, Gate
 
 
 def speed_up(module: nn.Module) -> None:
-    """Give depthwise convolutions and squeeze-and-excite blocks quicker backward passes."""
+    """Give depthwise convolutions and squeeze-and-excite blocks quicker backward passes, and fold fixed batch norms."""
     for part in module.modules():
         if type(part) is nn.Conv2d and 1 < part.groups == part.in_channels == part.out_channels:
             size, stride = part.kernel_size[0], part.stride[0]
@@ -29,17 +20,40 @@ def speed_up(module: nn.Module) -> None:
             same = part.padding == (size // 2, size // 2) and part.padding_mode == "zeros"
             if square and same and size % 2 and size >= 3 and part.bias is None:
                 part.forward = partial(_depthwise, part)  # type: ignore[method-assign]
-        elif type(part) is SqueezeExcite:
+        elif type(part) is ConvNorm:
+            part.forward = partial(_conv_norm, part)  # type: ignore[method-assign]
+        elif type(part) is Gate:
+            part.pool = _pooled
+        elif type(part).__name__ == "SqueezeExcite" and hasattr(part, "conv_reduce"):
             part.forward = partial(_squeeze_excite, part)  # type: ignore[method-assign]
 
 
-def _squeeze_excite(block: SqueezeExcite, x: Tensor) -> Tensor:
+def _pooled(x: Tensor) -> Tensor:
     """The gradient of a mean is laid out channels first, and slow to add; that of a pooling is not."""
-    return x * block.gate(block.conv_expand(block.act1(block.conv_reduce(adaptive_avg_pool2d(x, 1)))))
+    return adaptive_avg_pool2d(x, 1)
+
+
+def _squeeze_excite(block: Any, x: Tensor) -> Tensor:
+    """The forward pass of timm's block."""
+    return x * block.gate(block.conv_expand(block.act1(block.conv_reduce(_pooled(x)))))
+
+
+def _conv_norm(block: Any, x: Tensor) -> Tensor:
+    """A batch norm with fixed statistics only scales and shifts, which costs less on the weights than on the map."""
+    layer, norm, *activation = block
+    if norm.training:
+        return nn.Sequential.forward(block, x)
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    weight, bias = layer.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale
+    if layer.groups > 1:
+        x = Depthwise.apply(x, weight.to(x.dtype), layer.stride[0], bias.to(x.dtype))
+    else:
+        x = conv2d(x, weight, bias, layer.stride, layer.padding)
+    return activation[0](x) if activation else x
 
 
 def _depthwise(layer: nn.Conv2d, x: Tensor) -> Tensor:
-    return Depthwise.apply(x, layer.weight.to(x.dtype), layer.stride[0])
+    return Depthwise.apply(x, layer.weight.to(x.dtype), layer.stride[0], None)
 
 
 class Depthwise(torch.autograd.Function):
@@ -50,13 +64,13 @@ class Depthwise(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, stride: int) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, stride: int, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
         ctx.stride = stride
-        return conv2d(x, weight, None, stride, weight.shape[-1] // 2, 1, len(weight))
+        return conv2d(x, weight, bias, stride, weight.shape[-1] // 2, 1, len(weight))
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None, Tensor | None]:
         (x, weight), stride = ctx.saved_tensors, ctx.stride
         channels, size = len(weight), weight.shape[-1]
         gradient = gradient.contiguous(memory_format=torch.channels_last)
@@ -76,4 +90,4 @@ class Depthwise(torch.autograd.Function):
                 for_weight[..., left : left + 3] = conv2d_weight(
                     strip, (channels, 1, size, 3), gradient, stride, 0, 1, channels
                 )
-        return for_input, for_weight, None
+        return for_input, for_weight, None, gradient.sum((0, 2, 3)) if ctx.needs_input_grad[3] else None

@@ -1,5 +1,6 @@
-"""Muon, AdamW and SGD, their learning-rate schedules, and weight averaging."""
+"""Muon, AdamW and SGD, their learning-rate schedules, and the EMA of the weights."""
 
+import copy
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -8,16 +9,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from yolov1.core.recipe import Schedule
+from yolov1.core.recipe import BaseRecipe
 from yolov1.nn.devices import has_bfloat16
 
+LrScales = dict[nn.Parameter, float | Tensor]
+"""Factors on the learning rate, where they are not 1: one for a whole parameter, or one for each of its rows."""
 
-def rate_factor(optimiser: str | None, step: int, progress: float) -> float:
-    """The share of the peak rate for step number `step`, counted from 1, at `progress` from 0 to 1."""
-    if optimiser == "sgd":  # the paper's 135 epochs; a run too short for one of them to warm it up gets 100 steps
+
+def lr_factor(recipe: BaseRecipe, step: int, progress: float) -> float:
+    """The share of the peak learning rate for step number `step`, counted from 1, at `progress` from 0 to 1."""
+    if recipe.optimiser == "sgd":  # the paper's 135 epochs; a run too short to warm up in one of them gets 100 steps
         warm = min(1, progress * 135, max(step / 100, progress * 10))
         return 0.1 + 0.9 * warm if progress < 75 / 135 else 0.1 if progress < 105 / 135 else 0.01
-    warm = min(1, max(step / 300, progress * 10))
+    warm = min(1, max(step / 300, progress * 10), step / recipe.warmup)
     return warm * min(1, 1 - 0.99 * (progress - 0.3) / 0.7)
 
 
@@ -71,18 +75,24 @@ def stages(backbone: nn.Module) -> dict[str, int]:
 
 
 class Optimiser:
-    """The recipe's optimisers as one. Rates are tensors, so that a CUDA graph sees them change."""
+    """The recipe's optimisers as one. Learning rates are tensors, so that a CUDA graph sees them change."""
 
-    def __init__(self, module: nn.Module, recipe: Schedule, rate_scales: Mapping[nn.Parameter, float]) -> None:
+    def __init__(self, module: nn.Module, recipe: BaseRecipe, lr_scales: LrScales) -> None:
         self.weights = [weight for weight in module.parameters() if weight.requires_grad]
         device = self.weights[0].device
+        self._row_scales = {
+            weight: scale.to(device).view(-1, *[1] * (weight.ndim - 1))
+            for weight, scale in lr_scales.items()
+            if isinstance(scale, Tensor)
+        }
+        whole = {weight: scale for weight, scale in lr_scales.items() if not isinstance(scale, Tensor)}
         members: dict[tuple[bool, float, float], list[nn.Parameter]] = defaultdict(list)
         for name, weight in module.named_parameters():
             # Muon leaves out thin, depthwise and output layers, and dense ones that would take it seconds.
             wide = weight.ndim > 1 and min(weight.shape[:2]) >= 16 and min(weight.flatten(1).shape) <= 2048
             muon = recipe.optimiser == "muon" and wide and ".out." not in name
             if weight.requires_grad:
-                members[muon, rate_scales.get(weight, 1), (recipe.weight_decay or 0) * (weight.ndim > 1)].append(weight)
+                members[muon, whole.get(weight, 1), (recipe.weight_decay or 0) * (weight.ndim > 1)].append(weight)
         groups: dict[bool, list[dict[str, Any]]] = {False: [], True: []}
         for (muon, scale, decay), weights in members.items():
             groups[muon].append(
@@ -96,14 +106,24 @@ class Optimiser:
                 torch.optim.AdamW(groups[False], betas=(0.9, 0.99), fused=True, capturable=device.type == "cuda")
             )
 
-    def set_rate(self, rate: float) -> None:
-        for part in self._parts:
-            for group in part.param_groups:
-                group["lr"].fill_(rate * group["scale"])
+    def set_lr(self, lr: float) -> None:
+        for group in self.param_groups:
+            group["lr"].fill_(lr * group["scale"])
 
+    @property
+    def param_groups(self) -> list[dict[str, Any]]:
+        return [group for part in self._parts for group in part.param_groups]
+
+    @torch.no_grad()
     def step(self) -> None:
+        before = {weight: weight.clone() for weight in self._row_scales}
         for part in self._parts:
             part.step()
+        for weight, scale in self._row_scales.items():
+            weight.copy_(before[weight].lerp_(weight, scale))
+
+    def zero_grad(self) -> None:
+        for part in self._parts:
             part.zero_grad()
 
     def _states(self) -> Iterable[tuple[str, nn.Parameter, dict[str, Tensor]]]:
@@ -127,12 +147,13 @@ class Optimiser:
             state[key] = torch.empty_like(weight).copy_(tensor) if tensor.ndim else tensor.to(weight.device, copy=True)
 
 
-class Average:
-    """A running average of one module's weights and batch-norm statistics, kept in a second module."""
+class ModelEma:
+    """An exponential moving average (EMA) of a module's weights and batch-norm statistics, kept in a copy of it."""
 
-    def __init__(self, live: nn.Module, mean: nn.Module) -> None:
+    def __init__(self, live: nn.Module) -> None:
+        self.model = copy.deepcopy(live).eval().requires_grad_(False)
         self._mean, self._live = (
-            [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()] for module in (mean, live)
+            [t for t in module.state_dict().values() if t.is_floating_point()] for module in (self.model, live)
         )
 
     def update(self, share: float) -> None:

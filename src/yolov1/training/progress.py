@@ -36,11 +36,15 @@ class Reporter:
         self._bar.update(self._task, completed=progress, description=description, refresh=True)
 
     def milestone(self, progress: float, epoch: float, seconds_left: float, values: Mapping[str, float]) -> None:
-        left = f"  {clock(seconds_left)} left" if progress < 1 else ""
+        left = f"  {clock(seconds_left)} left" if 0 < progress < 1 else ""
         self.say(f"{progress:4.0%}  epoch {round(epoch, 1):<5g} {_listed(values)}{left}")
 
 
 def _listed(values: Mapping[str, float]) -> str:
-    """Loss terms and the main scores, to fit a line; metrics.csv has the rest."""
-    shown = {name: value for name, value in values.items() if name not in ("val_map_voc07", "threshold")}
-    return "  ".join(f"{name.replace('val_map_voc12', 'mAP')} {value:.3f}" for name, value in shown.items())
+    """Loss terms and the main scores, to fit a line. metrics.csv has the rest."""
+    scores = {"val_map_voc12": "validation mAP", "train_map_voc12": "training mAP"}
+    return "  ".join(
+        f"{scores[name]} {value:.1%}" if name in scores else f"{name} {value:.3f}"
+        for name, value in values.items()
+        if not name.endswith(("map_voc07", "threshold"))
+    )

@@ -1,0 +1,29 @@
+"""The trained models that have a name. A new one needs an entry here and its files, and no other change."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The files are `weights/NAME.safetensors` and `.onnx`. They hold the architecture, classes and thresholds."""
+
+    summary: str
+    in_wheel: bool = True
+    """If not, the file is in the repository's `weights` folder."""
+    bfloat16: bool = True
+    """Whether its accuracy was measured to hold in bfloat16."""
+    licence: str = "Apache-2.0"
+
+
+CHECKPOINTS = {
+    "small": Checkpoint("fast and accurate, with a 28×28 grid"),
+    "classic": Checkpoint("the paper's 7×7 grid and loss on a MobileNet"),
+    "large": Checkpoint("the most accurate, on a vision transformer", in_wheel=False),
+}
+
+
+class ShippedName(str):
+    """A name that the package chose, not the user. It means the shipped model even beside a folder of that name."""
+
+
+DEFAULT_MODEL = ShippedName("small")
