@@ -1,5 +1,7 @@
 import io
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -11,7 +13,7 @@ from support import CAT, detections, exif, shared, write
 
 from yolov1.core.boxes import iou
 from yolov1.core.errors import FileError
-from yolov1.media import drawing
+from yolov1.media import drawing, resize
 from yolov1.media.pictures import SUFFIXES, read_header, read_picture
 
 
@@ -59,11 +61,16 @@ def test_deep_grey_alpha_and_cmyk_look_as_in_a_viewer():
     ]
 
 
-def png_header(side):
-    def chunk(body):
-        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+def png_chunk(body):
+    return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0)) + chunk(b"IDAT")
+
+def png_header(side):
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + png_chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0))
+        + png_chunk(b"IDAT")
+    )
 
 
 def test_the_size_limit_is_above_200_megapixels_and_needs_no_decoding():
@@ -114,3 +121,101 @@ def test_labels_in_any_script_are_drawn_without_system_fonts(monkeypatch):
 @pytest.mark.parametrize("size", [(1, 1), (9, 2000), (3000, 7)])
 def test_drawing_fits_any_shape(size):
     assert drawing.draw(Image.new("RGB", size), detections([[0, 0, 500, 500]], [1], [0], ["a\nb"])).getbbox()
+
+
+RAMP = np.tile(np.arange(256), (64, 1))
+
+
+def spoiled(values, value):
+    values = values.copy()
+    values[0, 0] = value
+    return values
+
+
+@pytest.mark.parametrize(
+    ("values", "name"),
+    [
+        ((RAMP * 257).astype(np.uint16), "full.png"),
+        ((RAMP * 16).astype(np.uint16), "twelve-bits.png"),
+        ((RAMP * 4).astype(np.uint16), "ten-bits.pgm"),
+        ((RAMP * 3 + 29_000).astype(np.uint16), "thermal.png"),
+        (spoiled(RAMP + 7_000, 65_535).astype(np.uint16), "hot-pixel.tif"),
+        (RAMP.astype(np.int32), "int32.tif"),
+        ((RAMP * 100_000 - 9_000_000).astype(np.int32), "signed.tif"),
+        (spoiled(RAMP / 255, np.nan).astype(np.float32), "nan.tif"),
+        (spoiled(RAMP / 255, 1.02).astype(np.float32), "overshoot.tif"),
+        (spoiled(RAMP / 10 - 5, np.inf).astype(np.float32), "celsius.tif"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.filterwarnings("error")
+def test_deep_images_keep_their_contrast(values, name):
+    Image.fromarray(values).save(name)
+    assert np.array_equal(pixels(name)[1:, :, 0], RAMP[1:])
+
+
+def test_an_ordinary_image_is_the_same_in_any_depth():
+    dull = RAMP // 2 + 40
+    for values in ((dull * 257).astype(np.uint16), dull.astype(np.int32), (dull / 255).astype(np.float32)):
+        assert np.array_equal(pixels(Image.fromarray(values))[..., 0], dull)
+
+
+def test_twelve_bit_colour_in_a_16_bit_png_keeps_its_contrast():
+    colour = np.dstack([RAMP, 255 - RAMP, RAMP // 2])
+    rows = b"".join(b"\0" + row.tobytes() for row in (16 * colour).astype(">u2"))
+    chunks = (b"IHDR" + struct.pack(">IIBBBBB", 256, 64, 16, 2, 0, 0, 0), b"IDAT" + zlib.compress(rows), b"IEND")
+    assert np.array_equal(pixels(b"\x89PNG\r\n\x1a\n" + b"".join(map(png_chunk, chunks))), colour)
+    assert np.array_equal(pixels((16 * colour).astype(np.uint16)), colour)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 2}, {"subsampling": 0}])
+@given(seed=st.integers(0, 1000), missing=st.integers(8, 200))
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(options, seed, missing):
+    noise = np.random.default_rng(seed).integers(0, 256, (64, 96, 3), np.uint8)
+    Image.fromarray(noise).save(file := io.BytesIO(), "JPEG", **options)
+    data = file.getvalue()
+    assert np.array_equal(pixels(data[:-2]), pixels(data)) and np.array_equal(pixels(data[:-1]), pixels(data))
+    with pytest.raises(FileError, match="truncated"):
+        read_picture(data[:-missing], 448)
+
+
+def test_other_code_keeps_pillows_size_guard():
+    code = (
+        "import warnings; from PIL import Image; before = Image.MAX_IMAGE_PIXELS; import yolov1.inference.detector;"
+        "assert Image.MAX_IMAGE_PIXELS == before and 'Bomb' not in str(warnings.filters)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", ["big.jpg", "big.png", "big.tif"])
+@pytest.mark.filterwarnings("error")
+def test_pillows_size_guard_does_not_limit_the_reader(monkeypatch, name):
+    Image.new("RGB", (100, 80), "white").save(name, exif=exif(6))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    assert pixels(name).shape == (100, 80, 3) and pixels(name).min() == 255
+
+
+@given(st.integers(1, 900), st.integers(1, 900), st.sampled_from([32, 100, 448]))
+def test_the_resize_is_the_same_on_every_processor(width, height, size):
+    noise = np.random.default_rng(width).integers(0, 256, (height, width, 3), np.uint8)
+    quick = resize.stretch(noise, size)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(resize, "_HAS_SIMD_RESIZER", False)
+        assert np.abs(quick.astype(int) - resize.stretch(noise, size)).max() <= 2
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+def test_turning_after_the_resize_gives_the_same_input(orientation):
+    read_picture(CAT).image.save("photo.png", exif=exif(orientation))
+    photo = read_picture("photo.png")
+    assert np.abs(photo.stretched(224).astype(int) - resize.stretch(photo.image, 224)).max() <= 2
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.sampled_from([1, 16, 100, 448]), st.sampled_from([0, 1, 2]))
+def test_the_quick_jpeg_decoder_gives_pillows_pixels(width, height, at_least, subsampling):
+    read_picture(CAT).image.resize((width, height)).save(file := io.BytesIO(), "JPEG", subsampling=subsampling)
+    with Image.open(file) as image:
+        image.draft(None, (at_least, at_least))
+        expected = np.asarray(image)
+    picture = read_picture(file, at_least)
+    assert (picture.width, picture.height) == (width, height) and np.array_equal(picture.image, expected)

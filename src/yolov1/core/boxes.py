@@ -1,4 +1,4 @@
-"""Box arithmetic in NumPy. A box is x1, y1, x2, y2 on pixel edges: a whole 640×480 picture is 0, 0, 640, 480."""
+"""Box arithmetic in NumPy. A box is x1, y1, x2, y2 on pixel edges: a whole 640×480 image is 0, 0, 640, 480."""
 
 import numpy as np
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 
+from yolov1.core.words import shortened
+
 EXTRAS = {
     "torch": "train",
     "timm": "train",
@@ -11,6 +13,7 @@ EXTRAS = {
     "onnx": "train",
     "onnxscript": "train",
     "av": "video",
+    "lap": "video",
     "openvino": "openvino",
     "pillow_heif": "heic",
 }
@@ -18,6 +21,9 @@ EXTRAS = {
 
 class Yolov1Error(Exception):
     """A fault in the input or the environment, as opposed to a bug."""
+
+    def __str__(self) -> str:
+        return shortened(super().__str__(), 2000)
 
 
 class OptionError(Yolov1Error, ValueError):
@@ -33,7 +39,7 @@ class FileError(Yolov1Error):
         self.cause = " ".join(str(getattr(cause, "strerror", None) or cause).split())
 
     def __str__(self) -> str:
-        return f"{self.file}{f':{self.line}' if self.line else ''}: {self.cause}"
+        return f"{shortened(self.file)}{f':{self.line}' if self.line else ''}: {shortened(self.cause, 1000)}"
 
 
 def require(condition: object, message: str) -> None:

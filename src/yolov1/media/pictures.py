@@ -1,19 +1,21 @@
-"""Pictures as a viewer shows them: upright, 8-bit sRGB, on white where they are transparent."""
+"""Images as a viewer shows them: upright, 8-bit sRGB, and on white where they are transparent."""
 
 import io
 import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
-from yolov1.core.errors import FileError, Yolov1Error, optional_imports
+from yolov1.core.errors import Yolov1Error
 from yolov1.core.files import AnyPath
+from yolov1.media.arrays import Tensor, checked_array, tensor_as_array, to_8_bits
+from yolov1.media.decoding import check_size, decoded, jpeg_as_array, naming_errors, open_image
+from yolov1.media.resize import stretch as stretch
+from yolov1.media.resize import stretch_bytes
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
@@ -22,8 +24,6 @@ SUFFIXES = frozenset([
     ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff",
     ".avif", ".heic", ".heif", ".ppm", ".pgm", ".jp2",
 ])  # fmt: skip
-MAX_PIXELS = 256_000_000
-_FORMATS = ["JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000"]
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -34,13 +34,9 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# Pillow's own guard is process-wide, and stops short of a 200-megapixel phone photo.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
-
 
 class Header(NamedTuple):
-    """A picture's upright size, and the EXIF orientation (1 to 8) that makes it so."""
+    """An image's upright size, and the EXIF orientation (1 to 8) that makes it upright."""
 
     width: int
     height: int
@@ -48,7 +44,7 @@ class Header(NamedTuple):
 
 
 class Picture:
-    """An upright RGB image, which may have been decoded at a fraction of the picture's `width` and `height`."""
+    """An upright RGB image, which may have been decoded at a fraction of its true `width` and `height`."""
 
     name = "<Picture>"
     frame: int | None = None
@@ -64,101 +60,148 @@ class Picture:
         return self._image
 
     def stretched(self, size: int) -> np.ndarray:
+        """The network's input: (size, size, 3) uint8."""
         return stretch(self.image, size)
 
 
-Source = AnyPath | bytes | Image.Image | np.ndarray | Picture
-SINGLE = (str, os.PathLike, bytes, Image.Image, np.ndarray, Picture)
+class _Photo(Picture):
+    """RGB pixels that may have yet to be turned upright or converted to sRGB. Both are quicker after the resize."""
+
+    def __init__(self, stored: Picture, header: Header, stored_profile: bytes | None) -> None:
+        self.width, self.height, self._orientation = header
+        self._stored = stored
+        self._stored_profile = stored_profile if stored_profile and _to_srgb(stored_profile, "RGB") else None
+
+    def _finished(self, image: Image.Image) -> Image.Image:
+        return turned(_in_srgb(image, self._stored_profile), self._orientation)
+
+    @cached_property
+    def image(self) -> Image.Image:
+        return self._finished(self._stored.image)
+
+    def stretched(self, size: int) -> np.ndarray:
+        pixels = self._stored.stretched(size)
+        if self._stored_profile or self._orientation > 1:
+            return np.asarray(self._finished(Image.fromarray(pixels)))
+        return pixels
+
+
+class _Pixels(Picture):
+    """A copy of a (height, width, 3) uint8 array."""
+
+    def __init__(self, array: np.ndarray, bgr: bool) -> None:
+        self.height, self.width = array.shape[:2]
+        # `frame[..., ::-1]` is a view that NumPy copies byte by byte. The frame behind it is copied in one go.
+        reversed_view = array.strides[2] < 0
+        self._bytes = (array[..., ::-1] if reversed_view else array).tobytes()
+        self._order = "BGR" if bgr != reversed_view else "RGB"
+
+    @property
+    def image(self) -> Image.Image:
+        return Image.frombytes("RGB", (self.width, self.height), self._bytes, "raw", self._order)
+
+    def stretched(self, size: int) -> np.ndarray:
+        pixels = stretch_bytes(self._bytes, self.width, self.height, size)
+        return (
+            pixels if self._order == "RGB" else np.asarray(Image.frombytes("RGB", (size, size), pixels, "raw", "BGR"))
+        )
+
+
+class _FileContent(bytes):
+    name: str
+
+
+Source = AnyPath | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray | Tensor | Picture
+SINGLE = (str, os.PathLike, bytes, bytearray, memoryview, Image.Image, np.ndarray, Picture)
+
+
+def is_batch(source: Any) -> bool:
+    """Whether a source is a list, a tuple, or an array or tensor of four dimensions."""
+    is_array = not isinstance(source, memoryview) and getattr(source, "ndim", 0) == 4
+    return is_array or isinstance(source, list | tuple)
+
+
+def is_single(source: object) -> bool:
+    """Whether a source is one image or one name, and not a collection of them."""
+    return not is_batch(source) and (isinstance(source, (*SINGLE, Tensor)) or hasattr(source, "read"))
 
 
 def name_of(source: Source) -> str:
     """What results and errors call a source."""
-    if isinstance(source, Picture):
-        return source.name
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else f"<{type(source).__name__}>"
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    name = getattr(source, "name", None)
+    return name if isinstance(name, str) else f"<{type(source).__name__}>"
+
+
+def snapshot(source: Source, bgr: bool = False) -> Source:
+    """A source that stays as it is now, even if its owner then reuses the array, seeks the image or closes the file.
+
+    `bgr` says that an array's or tensor's channels are in OpenCV's order.
+    """
+    if isinstance(source, str | os.PathLike | bytes | Picture):
+        return source
+    with naming_errors(name := name_of(source)):
+        copy: Picture | _FileContent
+        if isinstance(source, Image.Image):
+            check_size(*source.size)
+            copy = _as_shown(source.copy(), _header(source))
+        elif isinstance(source, np.ndarray | Tensor):
+            copy = _from_array(source if isinstance(source, np.ndarray) else tensor_as_array(source), bgr)
+        else:
+            copy = _FileContent(source if isinstance(source, bytearray | memoryview) else _read_all(source))
+        copy.name = name
+        return copy
+
+
+def _read_all(file: Any) -> bytes:
+    if isinstance(file, int):
+        raise Yolov1Error(f'is not an image; for a camera, use detector.stream("camera:{file}")')
+    if not hasattr(file, "read"):
+        raise Yolov1Error("is not a path, bytes, a binary file, a PIL image, an array or a tensor")
+    with suppress(AttributeError, OSError):  # a pipe or a response cannot seek
+        file.seek(0)
+    if isinstance(file, io.TextIOBase) or not isinstance(content := file.read(), bytes | bytearray):
+        raise Yolov1Error('must be opened in binary mode, "rb", and must not be asynchronous')
+    return bytes(content)
+
+
+def _from_array(array: np.ndarray, bgr: bool) -> Picture:
+    array = checked_array(array)
+    check_size(*array.shape[:2])
+    if array.shape[2:] == (3,):
+        return _Pixels(array, bgr)
+    image = Image.fromarray(array[..., [2, 1, 0, 3]] if bgr and array.ndim == 3 else array)
+    return _as_shown(image, Header(*image.size))
 
 
 def read_header(path: Path) -> Header:
-    """The size of a picture, without decoding it."""
-    with _opened(path) as image:
-        return _header(image)
+    """The size of an image, without decoding it."""
+    with naming_errors(name_of(path)), Path(path).open("rb") as file:
+        return _header(open_image(file))
 
 
 def read_picture(source: Source, at_least: int | None = None, own_colours: bool = False) -> Picture:
-    """Decode a picture (the first frame, if it has several). A large JPEG is decoded only to `at_least` a side.
+    """Decode an image (its first frame, if it has several). A large JPEG is decoded only to `at_least` a side.
 
-    `own_colours` spares an RGB picture its conversion to sRGB, which takes longer than decoding it.
+    `own_colours` spares an RGB image its conversion to sRGB, which takes longer than decoding it.
     """
-    if isinstance(source, Picture):
-        return source
-    with _opened(source) as image:
-        width, height, orientation = _header(image)
-        if at_least and image is not source:
+    fixed: Any = snapshot(source)
+    if isinstance(fixed, Picture):
+        return fixed
+    with naming_errors(name_of(fixed)), io.BytesIO(fixed) if isinstance(fixed, bytes) else open(fixed, "rb") as file:  # noqa: PTH123
+        image = open_image(file)
+        header = _header(image)
+        if at_least:
             image.draft(None, (at_least, at_least))
-        image.load()
-        profile = image.info.get("icc_profile")
-        kept = profile if own_colours and image.mode == "RGB" else None
-        picture = Picture(turned(_to_rgb(image, None if kept else profile), orientation), width, height)
-        picture.profile = kept
-        return picture
+            if not own_colours and (array := jpeg_as_array(image, file)) is not None:
+                return _Photo(_Pixels(array, bgr=False), header, image.info.get("icc_profile"))
+        return _as_shown(decoded(image, file), header, own_colours)
 
 
 def turned(image: Image.Image, orientation: int) -> Image.Image:
     """An image made upright, given its EXIF orientation."""
     return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
-
-
-def stretch(image: Image.Image, size: int) -> np.ndarray:
-    """(size, size, 3) uint8. The one resize of training, evaluation and detection."""
-    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=3))
-
-
-@contextmanager
-def _opened(source: Source) -> Iterator[Image.Image]:
-    name = name_of(source)
-    too_large = f"is larger than the limit of {MAX_PIXELS // 10**6} megapixels"
-    try:
-        with _image(source) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise FileError(name, too_large)
-            if not image.width or not image.height:
-                raise FileError(name, "has no pixels")
-            yield image
-    except FileError:
-        raise
-    except Image.DecompressionBombError:
-        raise FileError(name, too_large) from None
-    except UnidentifiedImageError:
-        raise FileError(name, "is not a picture, or is damaged") from None
-    except (Yolov1Error, FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise FileError(name, error) from None
-    except Exception as error:  # Pillow's decoders raise many kinds on damaged data
-        raise FileError(name, f"cannot be decoded: {error}") from None
-
-
-@contextmanager
-def _image(source: Source) -> Iterator[Image.Image]:
-    if isinstance(source, Image.Image):
-        yield source
-    elif isinstance(source, np.ndarray):
-        if source.dtype != np.uint8 or source.ndim < 2 or source.shape[2:] not in ((), (1,), (3,), (4,)):
-            raise Yolov1Error(f"must be uint8 RGB of shape (height, width, 3), not {source.dtype} {source.shape}")
-        yield Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source)
-    elif isinstance(source, bytes | bytearray | memoryview | str | os.PathLike):
-        with Path(source).open("rb") if isinstance(source, str | os.PathLike) else io.BytesIO(source) as file:
-            brand = file.read(12)[4:]
-            heif = brand.startswith((b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1"))
-            yield Image.open(file, formats=[*_FORMATS, _heif()] if heif else _FORMATS)
-    else:
-        raise Yolov1Error("is not a path, bytes, a PIL image or an array")
-
-
-@cache
-def _heif() -> str:
-    with optional_imports():
-        import pillow_heif
-    pillow_heif.register_heif_opener()
-    return "HEIF"
 
 
 def _header(image: Image.Image) -> Header:
@@ -169,18 +212,27 @@ def _header(image: Image.Image) -> Header:
     return Header(image.width, image.height, orientation if orientation in _TURNS else 1)
 
 
-def _to_rgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+def _as_shown(image: Image.Image, header: Header, own_colours: bool = False) -> Picture:
+    profile = image.info.get("icc_profile")
+    kept = profile if own_colours and image.mode == "RGB" else None
     if image.mode.startswith(("I", "F")):  # convert() would clip these to white
         values = np.asarray(image)
-        grey = values * (255 if values.max() <= 1 else 1) if image.mode == "F" else values >> 8
+        grey = to_8_bits(values)
         if "transparency" in image.info:
-            grey = np.where(values == image.info["transparency"], 255, grey)
-        image = Image.fromarray(np.nan_to_num(grey).clip(0, 255).astype(np.uint8))
+            grey[values == image.info["transparency"]] = 255
+        image = Image.fromarray(grey)
     elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
-    if profile and image.mode in ("RGB", "CMYK") and (transform := _to_srgb(profile, image.mode)):
-        return transform.apply(image)
-    return image if image.mode == "RGB" else image.convert("RGB")
+    if image.mode != "RGB":
+        image, profile = _in_srgb(image, profile if image.mode == "CMYK" else None).convert("RGB"), None
+    picture = _Photo(Picture(image, *image.size), header, None if kept else profile)
+    picture.profile = kept
+    return picture
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    transform = _to_srgb(profile, image.mode) if profile else None
+    return transform.apply(image) if transform else image
 
 
 @lru_cache(16)
