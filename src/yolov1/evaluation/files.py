@@ -1,12 +1,13 @@
 """Reading a file of detections: JSON Lines as `detect` writes them, or COCO results."""
 
+import json
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -19,7 +20,8 @@ from yolov1.datasets.coco import MAX_JSON_BYTES
 from yolov1.datasets.dataset import Dataset
 
 Entries = Iterator[tuple[int | str, list["_Found"]]]
-"""Detections, each lot with its sample's position or else its picture's name."""
+"""Detections, each lot with its sample's position or else its image's name."""
+T = TypeVar("T")
 Box = tuple[float, float, float, float]
 
 
@@ -47,21 +49,21 @@ class Loaded(NamedTuple):
     found: list[Detections]
     """One for each sample, empty where the file has nothing."""
     strangers: int
-    """Pictures in the file that are not in the split."""
+    """Images in the file that are not in the split."""
 
 
 def read_detections(path: Path, dataset: Dataset, split: str) -> Loaded:
-    """Detections for a split. Pictures match by COCO id, or by the longest common ending of their paths."""
+    """Detections for a split. Images match by COCO id, or by the longest common ending of their paths."""
     if path.is_dir():
         path = next(filter(Path.exists, [path / "detections.jsonl", path / "coco.json"]), path)
     samples, text = dataset.splits[split], read_text(path, MAX_JSON_BYTES)
     rows: dict[int | str, list[_Found]] = defaultdict(list)
     entries = _from_coco(path, text, dataset, split) if re.match(r"\s*\[", text) else _from_lines(path, text)
-    for picture, detections in entries:
-        rows[picture] += detections
+    for image, detections in entries:
+        rows[image] += detections
     for index, name in _names_by_sample(path, [key for key in rows if isinstance(key, str)], dataset, split).items():
         rows[index] += rows.pop(name)
-    strangers = [picture for picture in rows if isinstance(picture, str)]
+    strangers = [image for image in rows if isinstance(image, str)]
     if strangers and len(strangers) == len(rows):
         raise FileError(path, f"names no picture of the {split} split; its first is {strangers[0]}")
     numbers: dict[str, int] = {}
@@ -91,14 +93,14 @@ def _names_by_sample(file: Path, names: Sequence[str], dataset: Dataset, split: 
         longest = max(shared.values(), default=0)
         fitting = [positions[path] for path, length in shared.items() if length == longest and path in positions]
         if len(fitting) > 1:
-            raise FileError(file, f"{name} could be any of {len(fitting)} pictures; give its folder too")
+            raise FileError(file, f"{name} could be any of {len(fitting)} images; give its folder too")
         for index in fitting:
             claims[index].append((longest, name))
     for index, rivals in claims.items():
         rivals.sort(reverse=True)
         if len(rivals) > 1 and rivals[0][0] == rivals[1][0]:
-            picture = dataset.splits[split][index].path
-            raise FileError(file, f"{rivals[0][1]} and {rivals[1][1]} could both be {picture}")
+            image = dataset.splits[split][index].path
+            raise FileError(file, f"{rivals[0][1]} and {rivals[1][1]} could both be {image}")
     return {index: rivals[0][1] for index, rivals in claims.items()}
 
 
@@ -106,21 +108,27 @@ def _stem(stem: str) -> str:
     return stem.lstrip("0") if stem.isdecimal() else stem  # COCO results hold 000123.jpg as 123
 
 
+def _decoded(text: str, kind: type[T]) -> T:
+    # A file name that is not UTF-8 is written with lone surrogates, which only Python's own parser reads.
+    if "\\udc" in text:
+        return msgspec.convert(json.loads(text), kind, strict=False)
+    return msgspec.json.decode(text, type=kind, strict=False)
+
+
 def _from_lines(path: Path, text: str) -> Entries:
-    decoder = msgspec.json.Decoder(_Line, strict=False)
     for number, written in enumerate(re.split(r"\r\n?|\n", text), 1):
         try:
             if written.strip():
-                line = decoder.decode(written)
+                line = _decoded(written, _Line)
                 yield line.source, line.detections
-        except (msgspec.DecodeError, RecursionError) as error:
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise FileError(path, f"is not a line of `yolov1 detect --json`: {error}", number) from None
 
 
 def _from_coco(path: Path, text: str, dataset: Dataset, split: str) -> Entries:
     try:
-        results = msgspec.json.decode(text, type=list[_CocoResult], strict=False)
-    except (msgspec.DecodeError, RecursionError) as error:
+        results = _decoded(text, list[_CocoResult])
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise FileError(path, f"is not a COCO results file: {error}") from None
     by_id = {str(sample.id): index for index, sample in enumerate(dataset.splits[split]) if sample.id is not None}
     ids = dataset.category_ids.get(split) or _numbering(path, results, dataset.names)
@@ -131,8 +139,8 @@ def _from_coco(path: Path, text: str, dataset: Dataset, split: str) -> Entries:
             raise FileError(path, f"has category {result.category_id}, which the dataset does not")
         image = str(result.image_id)
         x, y, width, height = result.bbox
-        picture = by_id.get(image, f"image {image}") if by_id and not result.file_name else result.file_name or image
-        yield picture, [_Found(name, result.score, (x, y, x + width, y + height))]
+        key = by_id.get(image, f"image {image}") if by_id and not result.file_name else result.file_name or image
+        yield key, [_Found(name, result.score, (x, y, x + width, y + height))]
 
 
 def _numbering(path: Path, results: list[_CocoResult], names: tuple[str, ...]) -> dict[str, int | str]:
