@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from yolov1.explanation import explain as explain
     from yolov1.export.exporter import export_model as export_model
     from yolov1.inference.detector import Detector as Detector
+    from yolov1.inference.result import Result as Result
     from yolov1.nn.modelfile import load_model as load_model
     from yolov1.scoring import evaluate as evaluate
+    from yolov1.tracking.counting import LineCounter as LineCounter
+    from yolov1.tracking.tracker import Tracker as Tracker
     from yolov1.training.detection import train as train
     from yolov1.training.pretraining import pretrain as pretrain
 
@@ -25,6 +28,9 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 _HOMES = {
     "Detections": "core.detections",
     "Detector": "inference.detector",
+    "LineCounter": "tracking.counting",
+    "Result": "inference.result",
+    "Tracker": "tracking.tracker",
     "Yolov1Error": "core.errors",
     "check": "datasets.checks",
     "evaluate": "scoring",

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,8 +8,8 @@ from hypothesis import strategies as st
 
 from yolov1.core.boxes import iou
 from yolov1.core.errors import OptionError
-from yolov1.core.nms import select
-from yolov1.core.spec import Selection
+from yolov1.core.nms import default_selection, select
+from yolov1.core.selection import DEFAULT, Selection, for_detection, for_map
 
 TWO = np.array([[0, 0, 0.4, 0.4], [0.1, 0, 0.5, 0.4]], np.float32)  # IoU 0.6
 
@@ -18,19 +19,25 @@ def chosen(boxes, scores, **how):
     return select(boxes, scores, scores.sum(1), Selection(**{"threshold": 0.1} | how))
 
 
-@given(st.integers(0, 10**6), st.integers(0, 40), st.sampled_from([0.2, 0.5, 0.8]))
-def test_hard_nms_equals_the_textbook_loop(seed, count, limit):
+@given(
+    st.integers(0, 10**6),
+    st.integers(0, 40),
+    st.sampled_from([0.2, 0.5, 0.8]),
+    st.sampled_from([0.3, 0.7, 1, "agnostic"]),
+)
+def test_hard_nms_equals_the_textbook_loop(seed, count, limit, across):
     chance = np.random.default_rng(seed)
     corners = chance.random((count, 2), np.float32) / 3
     boxes, scores = (
         np.hstack([corners, corners + 0.2 + chance.random((count, 2), np.float32) / 3]),
         chance.random((count, 3), np.float32),
     )
-    kept = []
+    kept, agnostic = [], across == "agnostic"
+    across = limit if agnostic else across
     for score, box, label in sorted(((scores[b, c], b, c) for b in range(count) for c in range(3)), reverse=True):
-        if score >= 0.1 and all(c != label or iou(boxes[b], boxes[box]) <= limit for _, b, c in kept):
+        if score >= 0.1 and all(iou(boxes[b], boxes[box]) <= (limit if c == label else across) for _, b, c in kept):
             kept.append((score, box, label))
-    found = chosen(boxes, scores, iou=limit)
+    found = chosen(boxes, scores, iou=limit, **{"agnostic_nms": True} if agnostic else {"cross_class_iou": across})
     assert found.labels.tolist() == [label for *_, label in kept]
     assert np.array_equal(found.boxes, boxes[[box for _, box, _ in kept]])
 
@@ -67,3 +74,36 @@ def test_the_best_rule_keeps_one_class_of_confident_boxes():
 def test_settings_out_of_range_are_refused(bad):
     with pytest.raises(OptionError, match=next(iter(bad))):
         Selection(**bad)
+
+
+def by_default(boxes, scores, wanted=None):
+    scores = np.array(scores, np.float32)
+    return select(np.array(boxes, np.float32), scores, scores.sum(1), replace(DEFAULT, threshold=0.3), wanted)
+
+
+def test_by_default_a_close_neighbour_keeps_its_score():
+    assert by_default([[0, 0, 0.7, 1], [0.3, 0, 1, 1]], [[0.9], [0.77]]).scores == pytest.approx([0.9, 0.77])
+
+
+def test_by_default_an_object_has_one_label_and_a_rider_keeps_theirs():
+    boxes = [[0, 0.2, 1, 1], [0.02, 0.2, 1, 1], [0.2, 0, 0.8, 0.9]]
+    scores = [[0.6, 0.35, 0], [0, 0.55, 0], [0, 0, 0.5]]  # horse, cow, person
+    assert by_default(boxes, scores).labels.tolist() == [0, 2]
+    assert by_default(boxes, scores, np.array([False, True, False])).labels.tolist() == []
+
+
+def test_classes_that_overlap_in_the_ground_truth_are_not_merged():
+    face, mask, far = [0, 0, 100, 100], [0, 20, 100, 100], [200, 0, 300, 100]
+    assert (
+        default_selection() == default_selection([(np.array([face, face, far]), np.array([0, 0, 1]))] * 20) == DEFAULT
+    )
+    assert default_selection([(np.array([face, mask]), np.array([0, 1]))] * 20) == replace(DEFAULT, cross_class_iou=0.9)
+    assert default_selection([(TWO, np.array([0, 0])), (TWO[:0], np.zeros(0, int))] * 20).iou == 0.6
+
+
+def test_models_of_earlier_releases_get_todays_nms_and_keep_their_map():
+    stored = Selection(0.31, nms="linear", iou=0.4, vote=0.8)
+    assert for_detection(stored) == replace(DEFAULT, threshold=0.31, cross_class_iou=0.85)
+    assert for_map(stored, True) == stored
+    in_the_graph = Selection(0.31, iou=0.45)  # as `export --nms` stores it
+    assert for_detection(in_the_graph) == in_the_graph and for_detection(DEFAULT) == DEFAULT

@@ -23,7 +23,8 @@ def test_raw_grids_match_the_reference(name, engine):
     reference = json.loads(shared("weights/reference.json").read_text())[name]
     runner = load_engine(LARGE if name == "large" else name, engine, "cpu")
     picture = read_picture(shared("data/voc2007-sample/VOC2007/JPEGImages/000001.jpg"))
-    grid = runner.run(picture.stretched(runner.spec.size)[None]).grid[0]
+    pixels = np.asarray(picture.image.resize((runner.spec.size,) * 2, Image.Resampling.BILINEAR))  # as it was recorded
+    grid = runner.run(pixels[None]).grid[0]
     for cell in reference["raw_cells"]:
         assert grid[cell["row"], cell["column"]] == pytest.approx(cell["values"], abs=1e-3)
 
@@ -79,7 +80,7 @@ def test_stream_raises_or_hands_over_errors(detector):
 
 def test_saving_never_replaces_the_picture(detector):
     found = detector(write("cat.jpg", CAT.read_bytes()))
-    with pytest.raises(Yolov1Error, match="picture itself"):
+    with pytest.raises(Yolov1Error, match="input itself"):
         found.save("./cat.jpg")
     found.save("drawn.png")
     assert read_picture("drawn.png").width == 451

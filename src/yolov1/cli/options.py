@@ -1,43 +1,46 @@
 """The options that several verbs share."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, fields, make_dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from yolov1.core.spec import EngineName, Rule, Suppression
+from yolov1.core.selection import OPTION_NAMES, Selection
+from yolov1.core.spec import EngineName
 
 if TYPE_CHECKING:
     from yolov1.inference.detector import Detector
 
 
-@Parameter(name="*", group="Selection and engine (the model has its own defaults)")
+def _as_option(name: str, kind: Any, help: str) -> tuple[str, Any, Any]:
+    """A field of Selection as an option whose default, None, leaves the model's own value."""
+    flags = [f"--{option.replace('_', '-')}" for option in OPTION_NAMES[name]]
+    return OPTION_NAMES[name][0], Annotated[kind | None, Parameter(name=flags, help=help)], field(default=None)
+
+
+_Postprocessing: Any = make_dataclass(
+    "_Postprocessing",
+    [_as_option(one.name, one.type, one.metadata["help"]) for one in fields(Selection)],
+    frozen=True,
+    kw_only=True,
+)
+
+
+@Parameter(name="*", group="Postprocessing and engine (each model has its own defaults)")
 @dataclass(frozen=True, kw_only=True)
-class DetectorOptions:
+class DetectorOptions(_Postprocessing):
     """The keyword arguments of `Detector`."""
 
-    threshold: float | None = None
-    """The lowest score to keep."""
     classes: list[str] | None = None
-    """Keep only these classes: --classes cat,dog."""
-    rule: Rule | None = None
-    """all: every class of every box. best: each box's best class only."""
-    confidence: float | None = None
-    """The lowest box confidence under --rule best."""
-    nms: Suppression | None = None
-    """Hard NMS, linear or Gaussian Soft-NMS, weighted boxes fusion, or none."""
-    nms_iou: float | None = None
-    """The overlap above which boxes are duplicates; the variance of Gaussian Soft-NMS."""
-    vote: float | None = None
-    """Boxes that overlap a detection by more than this vote on its corners; 1 turns voting off."""
-    limit: int | None = None
-    """The most detections in one picture."""
+    """Keep only these classes, by name or by number: --classes cat,dog."""
+    size: Annotated[int | None, Parameter(alias="--imgsz")] = None
+    """The side of the network's input, in pixels. A size other than the model's own needs the train extra."""
     tile: bool = False
-    """Also look at overlapping tiles, for small objects in large pictures."""
+    """Also look at overlapping tiles, to find small objects in large images."""
     tile_size: int | None = None
-    """The tiles' side in pixels. Default: 1.25 times the model's input."""
+    """The side of a tile, in pixels. Default: 1.25 times the network's input."""
     engine: EngineName = "auto"
-    """What runs the network."""
+    """The library that runs the network."""
     device: str = "auto"
     """cpu, cuda, cuda:1 or mps."""
     threads: int | None = None
@@ -46,6 +49,6 @@ class DetectorOptions:
     def detector(self, model: str) -> "Detector":
         from yolov1.inference.detector import Detector
 
-        options: dict[str, Any] = vars(self) | {"tile": self.tile_size or self.tile}
+        options: dict[str, Any] = vars(self) | {"tile": self.tile if self.tile_size is None else self.tile_size}
         del options["tile_size"]
         return Detector(model, **options)

@@ -101,7 +101,7 @@ class Detections:
         """Some of the detections, as in `found[0]`, `found[found.scores > 0.5]` or `found["cat", "dog"]`."""
         if isinstance(which, Sequence):
             by_name = any(isinstance(item, str) for item in which)
-            which = class_mask(which, self.classes)[self.labels] if by_name else list(which)  # type: ignore[arg-type]
+            which = class_mask(which, self.classes)[self.labels] if by_name else np.array(which or np.arange(0))
         index = np.atleast_1d(np.arange(len(self))[which])
         arrays = {"boxes": self.boxes, "scores": self.scores, "labels": self.labels, "track_id": self.track_id}
         chosen: dict[str, Any] = {name: array[index] for name, array in arrays.items() if array is not None}

@@ -1,5 +1,6 @@
 """The engines that need no torch: ONNX Runtime and OpenVINO."""
 
+import platform
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from yolov1.core.detections import Outputs
 from yolov1.core.errors import FileError
+from yolov1.core.parallel import threads_for_one_image, usable_cores
 from yolov1.core.spec import METADATA_KEY, ModelSpec
 
 
@@ -18,10 +20,10 @@ class Engine(Protocol):
     spec: ModelSpec
     name: str
     batch: int
-    """The number of pictures that it likes to take at once."""
+    """The number of images that it runs best at once."""
 
-    def run(self, pictures: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
-        """`shared` says that other threads are running pictures too, so this one should keep to one core."""
+    def run(self, images: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
+        """`shared` says that other threads are running images too, so this one should keep to one core."""
 
 
 def _damaged(path: Path, error: Exception) -> FileError:
@@ -29,7 +31,7 @@ def _damaged(path: Path, error: Exception) -> FileError:
 
 
 def _checked(spec: ModelSpec, shapes: Mapping[str, Sequence[object]], path: Path) -> ModelSpec:
-    """The spec, if the graph agrees with it. A side that is no number is one that the graph leaves open."""
+    """The spec, if the graph agrees with it. A side that is not a number is dynamic in the graph."""
     ends = {"pictures": [spec.size, spec.size, 3], "grid": [spec.grid, spec.grid, spec.depth]}
     ends["scores"] = [len(spec.names)]
     sides = (pair for name, end in ends.items() for pair in zip(shapes[name][::-1], end[::-1], strict=False))
@@ -42,11 +44,11 @@ class OnnxEngine:
     name = "ONNX Runtime"
     batch = 1
 
-    def __init__(self, path: Path, threads: int) -> None:
-        self._path, self._threads = path, threads
+    def __init__(self, path: Path, threads: int | None) -> None:
+        self._path, self._threads = path, threads or threads_for_one_image(usable_cores())
         self._sessions: dict[int, Any] = {}
         self._lock = threading.Lock()
-        session = self._session(threads)
+        session = self._session(self._threads)
         spec = ModelSpec.from_json(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
         self.spec = _checked(spec, {end.name: end.shape for end in session.get_inputs() + session.get_outputs()}, path)
 
@@ -66,21 +68,24 @@ class OnnxEngine:
                     raise _damaged(self._path, error) from None
             return self._sessions[threads]
 
-    def run(self, pictures: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
-        return Outputs(*self._session(1 if shared else self._threads).run(Outputs._fields, {"pictures": pictures}))
+    def run(self, images: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
+        return Outputs(*self._session(1 if shared else self._threads).run(Outputs._fields, {"pictures": images}))
 
 
 class OpenVinoEngine:
-    """Computes in bfloat16 on processors that have it, unless `exact`. It keeps compiled graphs in `cache`."""
+    """Computes in bfloat16 on x86 processors that have it, unless `exact`. It keeps compiled graphs in `cache`."""
 
     name = "OpenVINO"
     batch = 1
     _lock = threading.Lock()
 
-    def __init__(self, path: Path, threads: int, exact: bool = False, cache: Path | None = None) -> None:
+    def __init__(self, path: Path, threads: int | None, exact: bool = False, cache: Path | None = None) -> None:
         import openvino
 
-        self._core, self._threads, self._exact = openvino.Core(), threads, exact
+        self._core = openvino.Core()
+        self._threads = {True: threads or usable_cores(), False: threads or threads_for_one_image(usable_cores())}
+        # On ARM the quick mode is float16, whose accuracy has not been measured.
+        self._exact = exact or platform.machine().lower() not in ("x86_64", "amd64")
         if cache:
             self._core.set_property({"CACHE_DIR": str(cache)})
         self._compiled: dict[bool, Any] = {}
@@ -107,8 +112,8 @@ class OpenVinoEngine:
         with self._lock:
             if shared not in self._compiled:
                 settings = {
-                    "INFERENCE_NUM_THREADS": self._threads,
-                    "NUM_STREAMS": str(self._threads if shared else 1),
+                    "INFERENCE_NUM_THREADS": self._threads[shared],
+                    "NUM_STREAMS": str(self._threads[shared] if shared else 1),
                     "ENABLE_CPU_PINNING": False,
                     "EXECUTION_MODE_HINT": "ACCURACY" if self._exact else "PERFORMANCE",
                 }
@@ -121,7 +126,7 @@ class OpenVinoEngine:
             requests[shared] = self._compiled[shared].create_infer_request()
         return requests[shared]
 
-    def run(self, pictures: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
+    def run(self, images: np.ndarray, shared: bool = False) -> Outputs[np.ndarray]:
         request = self._request(shared)
-        results = [request.infer([picture[None]], share_inputs=True) for picture in pictures]
+        results = [request.infer([image[None]], share_inputs=True) for image in images]
         return Outputs(*(np.concatenate([result[name] for result in results]) for name in Outputs._fields))

@@ -1,4 +1,4 @@
-"""Small objects in large pictures: overlapping tiles at doubling sizes, up to the whole picture."""
+"""Small objects in large images: overlapping tiles at doubling sizes, up to the whole image."""
 
 import math
 from collections.abc import Sequence
@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from yolov1.core.nms import Scored, suppress
-from yolov1.core.spec import Selection
+from yolov1.core.selection import Selection
 
 Window = tuple[int, int, int, int]
 OVERLAP = 0.4
-SEAM = 0.015  # of a tile's side: a box this near an edge that the picture goes past is taken to be cut by it
+SAME_OBJECT = 0.4  # the IoU above which detections in two windows are one object
+SEAM = 0.015  # of a tile's side: a box this near an edge that the image goes past is taken to be cut by it
 
 
 def tile_windows(width: int, height: int, side: int) -> list[Window]:
@@ -31,7 +32,10 @@ def _spans(length: int, side: int) -> list[tuple[int, int]]:
 
 
 def merge_tiles(found: Sequence[Scored], windows: Sequence[Window], size: tuple[int, int], how: Selection) -> Scored:
-    """Each window's detections, as fractions of it, into one set as fractions of the picture."""
+    """Each window's detections, as fractions of it, into one set as fractions of the image.
+
+    NMS has already run inside each window, as `how` says. Here only the duplicates between windows are removed.
+    """
     parts, whole = [], np.array(size * 2)
     for scored, window in zip(found, np.array(windows), strict=True):
         inner = window != (0, 0, *size)
@@ -40,7 +44,7 @@ def merge_tiles(found: Sequence[Scored], windows: Sequence[Window], size: tuple[
         boxes = (boxes * np.tile(window[2:] - window[:2], 2) + np.tile(window[:2], 2)) / whole
         parts.append((boxes.astype(np.float32), scores, labels))
     merged = Scored(*map(np.concatenate, zip(*parts, strict=True)))
-    return suppress(
-        merged.take(np.argsort(merged.labels, kind="stable")),
-        replace(how, nms="hard", iou=0.4) if len(windows) > 1 else replace(how, nms="none"),
-    )
+    order = np.argsort(merged.labels, kind="stable")
+    window_numbers = np.repeat(np.arange(len(parts)), [len(labels) for *_, labels in parts])
+    between = how if how.nms == "none" else replace(how, nms="hard", iou=SAME_OBJECT)
+    return suppress(merged.take(order), between, groups=window_numbers[order])
