@@ -30,6 +30,12 @@ NETWORKS = {
         ("local", {"filters": 3, "size": 3, "stride": 1, "pad": 1, "activation": "leaky"}),
         OUT,
     ],
+    "wide local": [
+        ("local", {"filters": 2, "size": 4, "stride": 2, "pad": 1, "activation": "leaky"}),
+        ("local", {"filters": 2, "size": 5, "pad": 2, "activation": "leaky"}),
+        ("local", {"filters": 2, "size": 3, "padding": 1, "activation": "leaky"}),
+        OUT,
+    ],
     "odd": [
         ("crop", {"crop_width": 13, "crop_height": 13, "noadjust": 1}),
         ("convolutional", {"filters": 3, "size": 1, "pad": 1, "activation": "relu"}),
@@ -84,7 +90,7 @@ def darknet(sections, picture, transposed):
             x = ((read(x.size, count).T if transposed else read(count, x.size)) @ x.ravel())[:, None, None]
             x = (normalised(x, count) if options.get("batch_normalize") else x) + bias
         elif count:
-            pad = size // 2 * options.get("pad", 0)
+            pad = options.get("pad", 0) * (1 if kind == "local" else size // 2)
             patches = windows(x, size, stride, pad, pad, 0)
             if kind == "local":
                 side = patches.shape[1]
@@ -159,6 +165,12 @@ def test_a_file_of_the_wrong_length_is_refused_with_both_sizes(change):
 def test_a_later_yolo_is_refused_by_line():
     with pytest.raises(FileError, match=r"n\.cfg:6: \[route\].*not part of YOLOv1"):
         import_darknet(*files([("route", {"layers": -1})], []))
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_local_layer_whose_patches_darknet_misreads_is_refused(size):
+    with pytest.raises(FileError, match=rf"n\.cfg:6: \[local\]: with size={size} and pad=1"):
+        import_darknet(*files([("local", {"size": size, "pad": 1}), OUT], []))
 
 
 def test_an_imported_detector_works_in_other_verbs(cli):

@@ -1,6 +1,6 @@
 """Darknet's .cfg files, read into tables of layers. The defaults are Darknet's own."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
@@ -129,11 +129,20 @@ def _layer(section: Section, before: Map, config: Config) -> Layer | None:
     )
     stride, norm = number("stride", 1), bool(number("batch_normalize", 0))
     match section.kind:
-        case "convolutional" | "local":
-            size, shared = number("size", 1), section.kind == "convolutional"
+        case "convolutional":
+            size = number("size", 1)
             padding = size // 2 if number("pad", 0) else number("padding", 0)
-            layer = Layer("conv", number("filters", 1), size, stride, 2 * padding, activation, norm)
-            return layer if shared else replace(layer, kind="local", norm=False)
+            return Layer("conv", number("filters", 1), size, stride, 2 * padding, activation, norm)
+        case "local":
+            # Here `pad` is a number of pixels, not a switch. But Darknet sizes the layer as if it were a switch, so if
+            # the two sizes differ, Darknet reads its patches from the wrong places.
+            size, padding = number("size", 1), number("pad", 0)
+            layer = Layer("local", number("filters", 1), size, stride, 2 * padding, activation)
+            require(
+                not padding or before.after(layer).side == (before.side - 1) // stride + 1,
+                f"with size={size} and pad={padding}, Darknet's patches do not fit the layer's outputs",
+            )
+            return layer
         case "connected":
             return Layer("dense", number("output", 1), activation=activation, norm=norm)
         case "maxpool":
