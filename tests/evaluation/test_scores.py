@@ -1,4 +1,7 @@
+import copy
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,16 +10,23 @@ from hypothesis import strategies as st
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from support import CAT, detections, sample, shared, write
+from support import ASTRONAUT, CAT, detections, sample, shared, write
 
 from yolov1 import check, evaluate
+from yolov1.cli.options import DetectorOptions
+from yolov1.core.spec import TrainingRecord
+from yolov1.datasets.splits import content_digests, trained_on
 from yolov1.evaluation.coco import as_coco, coco_scores
+from yolov1.evaluation.error_analysis import CAUSES, KINDS, confusion, find_misses
 from yolov1.evaluation.matching import match
-from yolov1.evaluation.mistakes import KINDS, confusion, error_analysis
 from yolov1.evaluation.summary import mean_ap, summarise
 from yolov1.evaluation.voc import best_threshold
 
 A, B, FAR = [0, 0, 100, 100], [200, 200, 300, 300], [400, 400, 450, 450]
+
+
+def error_analysis(matches):
+    return summarise(matches)["errors"]
 
 
 def oracle(truths, results, corners, least_overlap):
@@ -127,9 +137,8 @@ def test_the_best_threshold_lies_between_the_true_and_the_false():
     ],
 )
 def test_each_kind_of_error(box, neighbour, kind):
-    shares = error_analysis(
-        match([sample([A, B], [0, 1])], ("dog", neighbour), [detections([box, FAR], [0.9, 0.1], [0, 0], ["dog"])])
-    )
+    found = detections([box, FAR], [0.9, 0.1], [0, 0], ["dog"])
+    shares = summarise(match([sample([A, B], [0, 1])], ("dog", neighbour), [found]))["classes"]["dog"]["errors"]
     assert shares == {name: float(name == kind) for name in KINDS}
 
 
@@ -137,8 +146,55 @@ def test_a_duplicate_is_a_localisation_error_and_confusions_are_counted():
     matches = match(
         [sample([A, B, FAR], [0, 0, 1])], ("a", "b"), [detections([A, A, FAR], [0.9, 0.8, 0.7], [0] * 3, "ab")]
     )
-    assert list(error_analysis(matches).values()) == [0.5, 0.5, 0, 0, 0]
+    assert list(error_analysis(matches).values()) == [0.25, 0.25, 0, 0, 0, 0.5]  # class b has no detection
     assert confusion(matches, 0.5) == {(0, 0): 1, (-1, 0): 1, (1, 0): 1, (0, -1): 1}
+
+
+def test_a_detector_that_finds_a_tenth_of_the_objects_is_a_tenth_correct():
+    boxes = [[n * 20, 0, n * 20 + 10, 10] for n in range(10)]
+    summary = summarise(match([sample(boxes, [0] * 10)], ("a",), [detections(boxes[:1], [0.9], [0], "a")]))
+    assert summary["errors"] == pytest.approx(dict.fromkeys(KINDS, 0) | {"correct": 0.1, "missing": 0.9})
+    assert summary["misses"] == summary["classes"]["a"]["misses"] == dict.fromkeys(CAUSES, 0) | {"not_detected": 9}
+
+
+@pytest.mark.parametrize(
+    ("found", "cause"),
+    [
+        ([(A, 0.2, 0)], "low_score"),
+        ([([0, 0, 100, 30], 0.9, 0)], "localisation"),
+        ([([0, 0, 100, 30], 0.2, 0)], "localisation"),
+        ([(A, 0.9, 1)], "wrong_class"),
+        ([(A, 0.9, 1), (A, 0.2, 0)], "wrong_class"),
+        ([(A, 0.3, 1), (A, 0.2, 0)], "low_score"),
+        ([([0, 0, 100, 30], 0.002, 0)], "not_detected"),
+        ([([0, 0, 100, 30], 0.9, 1), (FAR, 0.9, 0)], "not_detected"),
+    ],
+)
+def test_each_cause_of_a_miss(found, cause):
+    truth = [sample([], []), sample([A], [0])]
+    matches = match(truth, ("a", "b"), [detections([A], [1], [1], "ab"), detections(*zip(*found, strict=True), "ab")])
+    assert [CAUSES[number] for number in find_misses(matches, 0.5).causes] == [cause]
+
+
+@given(st.integers(0, 10**6), st.floats(0.01, 0.99))
+def test_every_object_is_either_found_or_missed_for_one_cause(seed, threshold):
+    chance = np.random.default_rng(seed)
+
+    def boxes(count):
+        corners = chance.random((count, 2)) * 100
+        return np.hstack([corners, corners + 100])
+
+    counts = chance.integers(0, 5, (3, 2))
+    truth = [sample(boxes(n), chance.integers(0, 2, n), list(chance.random(n) < 0.2)) for n, _ in counts]
+    found = [detections(boxes(n), chance.random(n), chance.integers(0, 2, n), "ab") for _, n in counts]
+    matches = match(truth, ("a", "b"), found)
+    misses = find_misses(matches, threshold)
+    assert len(misses.objects) + (matches.hit & (matches.scores >= threshold)).sum() == matches.object_counted.sum()
+    for number, cause, index in zip(*misses, strict=True):
+        assert (index < 0) == (CAUSES[cause] == "not_detected")
+        if index >= 0:
+            assert matches.images[index] == matches.object_images[number]
+            assert (matches.labels[index] != matches.object_labels[number]) == (CAUSES[cause] == "wrong_class")
 
 
 def test_a_dataset_with_its_own_class_order_matches_by_name(cli):
@@ -177,8 +233,8 @@ def test_namesakes_in_other_splits_and_folders_do_not_lend_their_detections(cli)
         write(f"set/{split}/labels/1.txt", "0 0.5 0.5 1 1")
     with pytest.warns(UserWarning) as warned:  # in UTF-16, as PowerShell redirects it
         scores = evaluate("set", detections=write("all.jsonl", "".join(lines.values()).encode("utf-16")))
-    assert scores["map_voc12"] == 1 and "2 pictures from outside" in str(warned[-1].message)
-    assert "names no picture" in cli("eval", "set", "--detections", write("train.jsonl", lines["train/images"])).err
+    assert scores["map_voc12"] == 1 and "2 images from outside" in str(warned[-1].message)
+    assert "names no " in cli("eval", "set", "--detections", write("train.jsonl", lines["train/images"])).err
 
 
 def test_python_gives_the_commands_findings_and_scores(cli, detector):
@@ -189,3 +245,39 @@ def test_python_gives_the_commands_findings_and_scores(cli, detector):
     threshold = detector.selection.threshold
     assert [evaluate("set", detector)] == cli("eval", "set", "--engine", "onnx", "--json").json
     assert evaluate("set")["map_voc12"] == 1 and detector.selection.threshold == threshold
+
+
+def trained_on_images(detector, *paths):
+    """A detector whose model records these images as its training images."""
+    digests = content_digests([replace(sample([], []), path=path) for path in paths])
+    trained = copy.copy(detector)
+    trained.spec = replace(
+        detector.spec, training=TrainingRecord(images=trained_on(detector.spec, {*digests.values()}))
+    )
+    return trained
+
+
+def test_images_that_a_model_was_trained_on_are_left_out_or_give_a_training_score(cli, detector, monkeypatch):
+    cat, other = write("set/val/cat.jpg", CAT.read_bytes()), write("set/val/other.jpg", ASTRONAUT.read_bytes())
+    write("set/val/cat.txt", "0 0.47 0.5 0.94 1")
+    write("set/val/other.txt", "0 0.9 0.1 0.1 0.1")
+    write("set/classes.txt", "cat")
+    models = {
+        "new": detector,
+        "one": trained_on_images(detector, other),
+        "all": trained_on_images(detector, cat, other),
+    }
+    monkeypatch.setattr(DetectorOptions, "detector", lambda _, name: models[name])
+
+    def facts(scores):
+        return [scores[key] for key in ("pictures", "left_out", "training_score", "map_voc12")]
+
+    assert facts(evaluate("set", models["new"])) == [2, 0, False, 0.5]
+    assert facts(evaluate("set", models["one"])) == [1, 1, False, 1]
+    assert facts(evaluate("set", models["all"])) == [2, 0, True, 0.5]
+    compared = cli("eval", "set", "--model", "new", "--model", "one", "--json").json
+    assert list(map(facts, compared)) == [[1, 1, False, 1]] * 2
+    for model, words in (("one", "leave out 1 image used in training"), ("all", "This is a training score")):
+        printed = cli("eval", "set", "--model", model, "--out", f"{model}-out").out
+        for text in (printed, Path(f"{model}-out/report.html").read_text(encoding="utf-8")):
+            assert words in text and ("training score" in text) == (model == "all") and "Postprocessing for mAP" in text

@@ -7,6 +7,7 @@ from typing import Any
 
 from yolov1.cli.options import DetectorOptions
 from yolov1.cli.terminal import note, print_table, warn, with_progress
+from yolov1.core.catalogue import DEFAULT_MODEL
 from yolov1.core.errors import require
 from yolov1.core.files import results_folder, write_text
 from yolov1.core.recipe import differences
@@ -32,30 +33,29 @@ def command(
     data
         A VOC, YOLO, COCO or Darknet dataset: its folder or its main file.
     model
-        small (the default), classic, large, a run's folder or a model file. Give --model twice to compare two.
+        A shipped model's name (by default small), a run's folder or a model file.
+        Give --model twice to compare two.
     detections
-        Score this file instead: JSON Lines from detect, or COCO results.
+        Score this file instead of a model: JSON Lines from detect, or COCO results.
     split
-        train, val, test or trainval. Default: test, or else val, or else train.
+        train, val, test or trainval. Default: test, or else val, or else train. Images that the model was trained on
+        are left out.
     iou
-        The overlap that VOC's scores require.
+        The IoU that a correct detection needs in VOC's scores.
     out
         Write a report page and the scores into this folder.
     json
         Print the scores as JSON, a line for each model.
     """
-    from yolov1.scoring import Exam
+    from yolov1.evaluation.evaluator import Evaluator
 
     files, options = detections or [], options or DetectorOptions()
-    models = model or ([] if files else ["small"])
+    models = model or ([] if files else [DEFAULT_MODEL])
     require(len(models) + len(files) <= 2, "give at most two models or files of detections")
-    detectors = [options.detector(name) for name in models]
-    exam = Exam(data, split, iou, warn)
-    scored = [
-        exam.of_model(name, detector, options.threshold, options.limit, with_progress)
-        for name, detector in zip(models, detectors, strict=True)
-    ]
-    scored += map(exam.of_file, files)
+    detectors = [(name, options.detector(name)) for name in models]
+    scored = Evaluator(data, split, iou, warn).run(
+        detectors, files, threshold=options.threshold, limit=options.limit, progress=with_progress
+    )
     summaries, changes = [evaluation.summary for evaluation in scored], differences(models)
     if json:
         print(*map(jsonlib.dumps, summaries), sep="\n")
@@ -73,13 +73,16 @@ def command(
 
 def _print(summaries: Sequence[dict[str, Any]], changes: dict[str, list[str]]) -> None:
     """With two summaries, each cell holds both."""
-    from yolov1.evaluation.mistakes import KINDS, PUBLISHED
+    from yolov1.evaluation.error_analysis import KINDS, PUBLISHED
+    from yolov1.evaluation.wording import CAUSE_NAMES, held_out_notes, postprocessing_notes, title_of
 
     def cells(records: Sequence[dict[str, Any]], keys: Iterable[str]) -> list[str]:
         return [" / ".join(f"{percent(record.get(key)):>5}" for record in records) for key in keys]
 
-    first, names = summaries[0], [summary["model"] for summary in summaries]
-    print(f"{' / '.join(names)} on the {first['split']} split, {counted(first['pictures'], 'picture')}")
+    first, names = summaries[0], [title_of(summary) for summary in summaries]
+    print(f"{' / '.join(names)} on the {first['split']} split, {counted(first['pictures'], 'image')}")
+    for sentence in held_out_notes(summaries) + postprocessing_notes(summaries):
+        print(sentence)
     for option, values in changes.items():
         print(f"  {option}: {' / '.join(values)}")
     objects = {name: scores["objects"] for name, scores in first["classes"].items()}
@@ -97,8 +100,10 @@ def _print(summaries: Sequence[dict[str, Any]], changes: dict[str, list[str]]) -
     )
     print()
     errors = [*((summary["model"], summary["errors"]) for summary in summaries), *PUBLISHED.items()]
-    print_table(["top detections, %", *KINDS], [[name, *cells([shares], KINDS)] for name, shares in errors])
+    print_table(["best\ndetections, %", *KINDS], [[name, *cells([shares], KINDS)] for name, shares in errors])
     print()
     for name, summary in zip(names, summaries, strict=True):
         best = "threshold {threshold:.2f}: F1 {f1:.3f}, precision {precision:.3f}, recall {recall:.3f}"
         print(f"{name} is best at", best.format(**summary["best"]))
+        if causes := [f"{count:,} {CAUSE_NAMES[cause]}" for cause, count in summary["misses"].items() if count]:
+            print(f"  It then misses {counted(sum(summary['misses'].values()), 'object')}: {', '.join(causes)}.")

@@ -1,1 +1,1 @@
-"""Scoring detections against labels."""
+"""Scoring detections against the ground truth."""

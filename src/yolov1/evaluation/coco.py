@@ -24,7 +24,7 @@ def as_coco(matches: Matches) -> tuple[dict[str, Any], np.ndarray]:
     # COCO ignores an object whose area is in no size range, which is just what VOC does with a difficult one.
     areas = np.where(matches.object_counted | crowd, np.concatenate([sample.areas for sample in matches.samples]), 1e11)
     columns = (
-        matches.object_pictures + 1,
+        matches.object_images + 1,
         matches.object_labels + 1,
         to_corner_size(matches.object_boxes),
         areas,
@@ -39,7 +39,7 @@ def as_coco(matches: Matches) -> tuple[dict[str, Any], np.ndarray]:
         ],
     }
     return truth, np.column_stack(
-        [matches.pictures + 1, to_corner_size(matches.boxes), matches.scores, matches.labels + 1]
+        [matches.images + 1, to_corner_size(matches.boxes), matches.scores, matches.labels + 1]
     )
 
 

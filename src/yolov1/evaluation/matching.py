@@ -1,4 +1,4 @@
-"""Pairing detections with labelled objects, by the rules of the VOC devkit."""
+"""Matching detections to ground-truth objects, by the rules of the VOC devkit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Matches:
     samples: Sequence[Sample]
     names: tuple[str, ...]
 
-    pictures: np.ndarray
+    images: np.ndarray
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
@@ -26,17 +26,18 @@ class Matches:
     """The object of its class that each detection overlaps most, or -1."""
     overlaps: np.ndarray
     nearest: np.ndarray
-    """The same among objects of all other classes."""
+    """The object of any other class that each detection overlaps most, or -1."""
     nearest_overlaps: np.ndarray
     hit: np.ndarray
-    """Whether it is the first to overlap its object enough."""
+    """True for a true positive: the best-scoring detection whose IoU with its object reaches the threshold."""
     counted: np.ndarray
     """False for a detection of a difficult object, which counts neither way."""
 
-    object_pictures: np.ndarray
+    object_images: np.ndarray
     object_boxes: np.ndarray
     object_labels: np.ndarray
     object_counted: np.ndarray
+    iou_threshold: float
 
     @property
     def objects_per_class(self) -> np.ndarray:
@@ -44,16 +45,16 @@ class Matches:
 
 
 def match(
-    samples: Sequence[Sample], names: tuple[str, ...], found: Sequence[Detections], least_overlap: float = 0.5
+    samples: Sequence[Sample], names: tuple[str, ...], found: Sequence[Detections], iou_threshold: float = 0.5
 ) -> Matches:
-    """Match each picture's detections to its objects.
+    """Match each image's detections to its objects.
 
     Classes match by name, and detections of other classes are left out. Equal scores keep their order. Boxes lie on
     pixel edges, so their plain IoU is the devkit's, whose widths include both end pixels.
     """
     lookup = {key: class_numbers(classes, names) for key, classes in {id(f.classes): f.classes for f in found}.items()}
     rows, first = [], 0
-    for picture, (sample, detections) in enumerate(zip(samples, found, strict=True)):
+    for image, (sample, detections) in enumerate(zip(samples, found, strict=True)):
         labels = lookup[id(detections.classes)][detections.labels]
         known = labels >= 0
         boxes, scores, labels = detections.boxes[known].astype(float), detections.scores[known], labels[known]
@@ -61,28 +62,29 @@ def match(
         objects, best = _best(overlaps * (same & ~sample.crowd), first)
         in_crowd = np.zeros(len(boxes), bool)
         if sample.crowd.any():
-            inside = intersection(boxes[:, None], sample.boxes) >= least_overlap * area(boxes)[:, None]
+            inside = intersection(boxes[:, None], sample.boxes) >= iou_threshold * area(boxes)[:, None]
             in_crowd = (inside & same & sample.crowd).any(1)
-        rivals = _best(overlaps * ~same, first)
-        rows.append((np.full(len(boxes), picture), boxes, scores, labels, objects, best, *rivals, in_crowd))
+        other_class = _best(overlaps * ~same, first)
+        rows.append((np.full(len(boxes), image), boxes, scores, labels, objects, best, *other_class, in_crowd))
         first += len(sample.boxes)
 
     columns = [np.concatenate(column) for column in zip(*rows, strict=True)]
     order = np.argsort(-columns[2], kind="stable")
     columns = [column[order] for column in columns]
-    pictures, boxes, scores, labels, objects, overlaps, nearest, nearest_overlaps, in_crowd = columns
+    images, boxes, scores, labels, objects, overlaps, nearest, nearest_overlaps, in_crowd = columns
     object_counted = ~np.concatenate([sample.difficult for sample in samples])
-    close = np.flatnonzero((overlaps >= least_overlap - 1e-9) & (objects >= 0))
+    close = np.flatnonzero((overlaps >= iou_threshold - 1e-9) & (objects >= 0))
     hit, counted = np.zeros(len(scores), bool), ~in_crowd
     hit[close[np.unique(objects[close], return_index=True)[1]]] = True
     counted[close] = object_counted[objects[close]]
     return Matches(
-        samples, names, pictures, boxes, scores, labels,
+        samples, names, images, boxes, scores, labels,
         objects, overlaps, nearest, nearest_overlaps, hit & counted, counted,
-        object_pictures=np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples]),
+        object_images=np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples]),
         object_boxes=np.concatenate([sample.boxes for sample in samples]),
         object_labels=np.concatenate([sample.labels for sample in samples]),
         object_counted=object_counted,
+        iou_threshold=iou_threshold,
     )  # fmt: skip
 
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yolov1.evaluation.coco import coco_scores
+from yolov1.evaluation.error_analysis import CAUSES, errors_by_class, find_misses, mean_errors
 from yolov1.evaluation.matching import Matches
-from yolov1.evaluation.mistakes import error_analysis
 from yolov1.evaluation.voc import best_threshold, curves
 
 
@@ -27,16 +27,27 @@ def mean_ap(matches: Matches) -> dict[str, float]:
 def summarise(matches: Matches) -> dict[str, Any]:
     """What `yolov1 eval --json` prints."""
     coco, coco_by_class = coco_scores(matches)
-    by_class = curves(matches)
+    by_class, errors, best = curves(matches), errors_by_class(matches), best_threshold(matches)
+    misses, causes = find_misses(matches, best["threshold"]), np.zeros((len(matches.names), len(CAUSES)), int)
+    np.add.at(causes, (matches.object_labels[misses.objects], misses.causes), 1)
+    objects = matches.objects_per_class
     return {
         "pictures": len(matches.samples),
         **mean_ap(matches),
         **coco,
-        "best": best_threshold(matches),
-        "errors": error_analysis(matches),
+        "best": best,
+        "errors": mean_errors(errors.values()),
+        "misses": dict(zip(CAUSES, causes.sum(0).tolist(), strict=True)),
         "classes": {
-            name: {"objects": int(objects), "ap_voc07": curve.eleven_point, "ap_voc12": curve.all_point, "coco_ap": ap}
-            for name, objects, ap in zip(matches.names, matches.objects_per_class, coco_by_class, strict=True)
+            name: {
+                "objects": int(objects[label]),
+                "ap_voc07": curve.eleven_point,
+                "ap_voc12": curve.all_point,
+                "coco_ap": coco_by_class[label],
+                "errors": errors[name],
+                "misses": dict(zip(CAUSES, causes[label].tolist(), strict=True)),
+            }
+            for label, name in enumerate(matches.names)
             if (curve := by_class.get(name))
         },
     }

@@ -1,0 +1,15 @@
+<annotation>
+  <filename>astronaut.jpg</filename>
+  <source><annotation>model-labelled</annotation></source>
+  <size><width>512</width><height>512</height><depth>3</depth></size>
+  <object>
+    <name>person</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>20</xmin><ymin>16</ymin><xmax>365</xmax><ymax>512</ymax></bndbox>
+  </object>
+  <object>
+    <name>aeroplane</name>
+    <difficult>0</difficult>
+    <bndbox><xmin>356</xmin><ymin>76</ymin><xmax>458</xmax><ymax>272</ymax></bndbox>
+  </object>
+</annotation>
