@@ -1,6 +1,6 @@
 """Time detection, file to boxes, beside Ultralytics' nano models.
 
-python benchmarks/detect.py FOLDER_OF_PICTURES [--video FILE]
+python benchmarks/detect.py FOLDER_OF_IMAGES [--video FILE]
 """
 
 import shutil
@@ -15,17 +15,12 @@ from harness import PEER_HOME, Worker, hardware, peer_python, timed_process
 
 from yolov1.media.sources import expand
 
-GOALS = {
-    "lead at 640": 2.2,
-    "lead over yolo26n float32 at 448": 2.0,
-    "lead at start": 5.0,
-    "MB": 250,
-    "help seconds": 0.2,
-}
+# How many times as fast the base install should be as the peers' fastest form, by their input size and the task.
+GOALS = {640: {"single": 2.2, "folder": 2.8, "video": 2.8}, 448: {"single": 1.5, "folder": 1.8, "video": 1.8}}
 
 
 def main(
-    pictures: Path, /, *, video: Path | None = None, count: int = 60, rounds: int = 5, python: Path | None = None
+    images: Path, /, *, video: Path | None = None, count: int = 60, rounds: int = 5, python: Path | None = None
 ) -> None:
     """Print the medians of interleaved rounds. `python` is an interpreter that already has Ultralytics."""
     python = peer_python(python)
@@ -41,7 +36,7 @@ def main(
     forms |= {f"yolo26n/int8/{size}": peer for size in (640, 448)}
 
     with tempfile.TemporaryDirectory() as folder:
-        files = [shutil.copy(str(file), folder) for file in list(expand([pictures]))[-count:]]
+        files = [shutil.copy(str(file), folder) for file in list(expand([images]))[-count:]]
         tasks = {"single": files, "folder": folder} | ({"video": str(video.resolve())} if video else {})
         peer.ask("calibration", "", folder)
         times: dict[tuple[str, str], list[float]] = {}
@@ -52,37 +47,36 @@ def main(
                         times.setdefault((form, task), []).append(worker.ask(task, form, source))
         ms = {key: median(values[1:]) for key, values in times.items()}  # the first round warms up
 
-        print(f"{hardware()}; ms a picture, the median of {rounds} interleaved rounds of {len(files)} pictures\n")
+        print(f"{hardware()}; ms an image, the median of {rounds} interleaved rounds of {len(files)} images\n")
         print(f"| form | {' | '.join(tasks)} |\n|---|{'---|' * len(tasks)}")
         for form in forms:
             print(f"| {form} | {' | '.join(f'{ms[form, task]:.1f}' for task in tasks)} |")
         print()
-        rivals = {
-            "the fastest peer at 640": "/640",
-            "the fastest peer at 448": "/448",
-            "yolo26n in float32 at 448": "yolo26n/onnx/448",
-        }
-        for engine in engines:
-            for title, ending in rivals.items():
-                leads = (
-                    min(ms[f, task] for f in forms if f.endswith(ending)) / ms[f"small/{engine}", task]
-                    for task in tasks
-                )
-                print(
-                    f"small/{engine} against {title}:",
-                    ", ".join(f"{t} {lead:.2f}x" for t, lead in zip(tasks, leads, strict=True)),
-                )
+        ratios(ms, list(tasks), engines)
         starts(python, files[0], engines, rounds)
-    print("\nGoals:", GOALS)
 
 
-def starts(python: Path, picture: str, engines: list[str], rounds: int) -> None:
+def ratios(ms: dict[tuple[str, str], float], tasks: list[str], engines: list[str]) -> None:
+    """Print how many times as fast `small` is as the peers' fastest form. The goals are for ONNX Runtime."""
+    print(f"| small, against the peers' fastest form | {' | '.join(tasks)} |\n|---|{'---|' * len(tasks)}")
+    for engine in engines:
+        for size, goals in GOALS.items():
+            cells = []
+            for task in tasks:
+                fastest = min(time for (form, done), time in ms.items() if done == task and form.endswith(f"/{size}"))
+                ratio = fastest / ms[f"small/{engine}", task]
+                verdict = f" (goal {goals[task]}: {'met' if ratio >= goals[task] else 'missed'})"
+                cells.append(f"{ratio:.2f}{verdict if engine == 'onnx' else ''}")
+            print(f"| {engine}, peers at {size} | {' | '.join(cells)} |")
+
+
+def starts(python: Path, image: str, engines: list[str], rounds: int) -> None:
     script = "import sys; from ultralytics import YOLO; print(len(YOLO(sys.argv[1], task='detect')(sys.argv[2])[0]))"
     command = [sys.executable, "-m", "yolov1"]
     commands: dict[str, list[str | Path]] = {"yolov1 --help": [*command, "--help"]}
-    commands |= {f"small/{engine}": [*command, "detect", picture, "--json", "--engine", engine] for engine in engines}
+    commands |= {f"small/{engine}": [*command, "detect", image, "--json", "--engine", engine] for engine in engines}
     commands |= {
-        name: [python, "-c", script, PEER_HOME / name, picture] for name in ("yolo26n-640.pt", "yolo26n-640.onnx")
+        name: [python, "-c", script, PEER_HOME / name, image] for name in ("yolo26n-640.pt", "yolo26n-640.onnx")
     }
     runs = [{name: timed_process(line) for name, line in commands.items()} for _ in range(rounds + 1)][1:]
     print("\n| process start to first result | s | peak MB |\n|---|---|---|")

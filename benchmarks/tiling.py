@@ -1,11 +1,10 @@
-"""How much of a model's mAP `--tile` keeps when 16 pictures are pasted into one.
+"""How much of a model's mAP `--tile` keeps when 16 images are pasted into one.
 
 python benchmarks/tiling.py DATASET
 """
 
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import cyclopts
@@ -24,7 +23,7 @@ CELL = (500, 400)
 
 
 def mosaic(samples: list[Sample], path: Path) -> Sample:
-    """Sixteen pictures, each stretched to fill its place, with no gaps."""
+    """Sixteen images, each stretched to fill its place, with no gaps."""
     canvas, boxes = Image.new("RGB", (4 * CELL[0], 4 * CELL[1])), []
     for number, sample in enumerate(samples):
         corner = (number % 4 * CELL[0], number // 4 * CELL[1])
@@ -38,19 +37,18 @@ def mosaic(samples: list[Sample], path: Path) -> Sample:
 
 
 def main(data: Path, /, *, mosaics: int = 40, start: int = 1) -> None:
-    """Take every second picture of the last split, from position `start`."""
+    """Take every second image of the last split, from position `start`."""
     dataset = load_dataset(data)
     singles = list(dataset.splits.values())[-1][start::2][: 16 * mosaics]
     with tempfile.TemporaryDirectory() as folder:
         pasted = [mosaic(group, Path(folder, f"{n}.jpg")) for n, group in enumerate(chunks(singles, 16))]
         scores = []
         for title, samples, tile in (
-            ("single pictures", singles, False),
+            ("single images", singles, False),
             ("mosaics", pasted, False),
             ("mosaics, tiled", pasted, True),
         ):
-            detector, began = Detector(tile=tile), time.perf_counter()
-            detector.selection = replace(detector.selection, threshold=0.005, limit=1600)
+            detector, began = Detector(tile=tile).for_map(threshold=0.005, limit=1600), time.perf_counter()
             scores.append(
                 mean_ap(match(samples, dataset.names, detector([sample.path for sample in samples])))["map_voc07"]
             )

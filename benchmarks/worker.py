@@ -64,8 +64,8 @@ def calibration_set(folder: str) -> None:
     """The unlabelled dataset that the peer's int8 export asks for."""
     images = Path("calibration/images")
     images.mkdir(parents=True, exist_ok=True)
-    for picture in sorted(Path(folder).iterdir())[:32]:
-        shutil.copyfile(picture, images / picture.name)
+    for image in sorted(Path(folder).iterdir())[:32]:
+        shutil.copyfile(image, images / image.name)
     Path("calibration.yaml").write_text(f"train: {images.resolve()}\nval: {images.resolve()}\nnames: [a]\n")
 
 
