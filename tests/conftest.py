@@ -13,6 +13,32 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+TRAIN_PACKAGES = ("torch", "timm", "onnx", "onnxscript", "safetensors", "filelock")
+NEEDS_TRAIN = "needs the train extra"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--light", action="store_true", help="skip the tests that need the train extra, which is absent")
+
+
+def skip_if_it_needs_training(config, report):
+    """Under --light, a test or a file that fails only for want of the train extra is skipped."""
+    if report.failed and config.getoption("--light"):
+        text = report.longreprtext
+        if NEEDS_TRAIN in text or any(f"No module named '{name}'" in text for name in TRAIN_PACKAGES):
+            report.outcome, report.longrepr = "skipped", (report.nodeid.partition("::")[0], 0, NEEDS_TRAIN)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return skip_if_it_needs_training(collector.config, (yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return skip_if_it_needs_training(item.config, (yield))
+
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
@@ -22,13 +48,15 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, pytestconfig):
     """Run the command in this process."""
 
     def call(*arguments):
         capsys.readouterr()
         status = run([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
+        if NEEDS_TRAIN in err and pytestconfig.getoption("--light"):
+            pytest.skip(NEEDS_TRAIN)
         lines = [json.loads(line) for line in out.splitlines()] if "--json" in arguments else None
         return SimpleNamespace(status=status, out=out, err=err, json=lines)
 
@@ -47,7 +75,7 @@ def shapes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(shapes, tmp_path_factory):
-    """One whole run on eight pictures, which many tests read."""
+    """One whole run on eight images, which many tests read."""
     from yolov1 import train
 
     return train(shapes, out=tmp_path_factory.mktemp("runs") / "run", size=128, epochs=150, quiet=True)

@@ -1,7 +1,10 @@
 """Data for the tests: small made-up sets, and the way to the real ones."""
 
 import json
+import os
 import random
+import shutil
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -24,6 +27,18 @@ def shared(name):
     if not path.exists():
         pytest.skip(f"needs ../shared/{name}, which is not part of the repository")
     return path
+
+
+@contextmanager
+def browser_page():
+    """A page in headless Chromium."""
+    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        assert not os.environ.get("CI"), "CI must test the pages"
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"]).new_page()
 
 
 def write(path, content):
@@ -107,18 +122,19 @@ def played(path):
 
 
 def clip(path, image, milliseconds, codec="libx264", rotation=0, flip=False, sound=False, format=None):
-    """A video of one image, with a frame at each of the given times."""
+    """A video with a frame at each of the given times. `image` is one for all frames, or a list."""
     import av
 
+    images = image if isinstance(image, list) else [image] * len(milliseconds)
     with av.open(str(path), "w", format=format) as file:
         stream = file.add_stream(codec, 25, {"preset": "ultrafast", "g": "10"} if codec == "libx264" else {})
         coder = stream.codec_context
-        coder.width, coder.height, coder.pix_fmt, coder.time_base = *image.size, "yuv444p", Fraction(1, 1000)
+        coder.width, coder.height, coder.pix_fmt, coder.time_base = *images[0].size, "yuv444p", Fraction(1, 1000)
         if rotation or flip:
             stream.set_display_rotation(rotation, hflip=flip)
         audio = file.add_stream("aac", 44100, layout="mono") if sound else None
-        for time in milliseconds:
-            frame = av.VideoFrame.from_image(image)
+        for time, one in zip(milliseconds, images, strict=True):
+            frame = av.VideoFrame.from_image(one)
             frame.pts, frame.time_base = time, Fraction(1, 1000)
             file.mux(stream.encode(frame))
         file.mux(stream.encode(None))

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import ASTRONAUT, CAT, detections, write
 
 from yolov1 import load_dataset
@@ -106,7 +107,7 @@ def test_detection_needs_no_torch_and_no_network(arguments):
 
 def test_help_loads_no_heavy_library_and_a_missing_extra_is_one_line():
     script = "import sys; sys.modules['torch'] = sys.modules['numpy'] = None; from yolov1.cli.main import main; main()"
-    for verb in ("detect", "eval", "check", "train", "pretrain", "explain", "export", "import-darknet"):
+    for verb in ("detect", "eval", "check", "train", "pretrain", "explain", "summary", "export", "import-darknet"):
         assert (
             b"Usage"
             in subprocess.run([sys.executable, "-c", script, verb, "--help"], capture_output=True, check=True).stdout
@@ -117,3 +118,32 @@ def test_help_loads_no_heavy_library_and_a_missing_extra_is_one_line():
         text=True,
     )
     assert result.returncode == 1 and result.stderr.count("\n") == 1 and "[train]" in result.stderr
+
+
+def test_a_result_that_cannot_be_written_is_named_and_the_rest_are_done(cli):
+    Image.new("RGB", (70_000, 40)).save(write("in/a.png", ""))
+    write("in/b.jpg", CAT.read_bytes())
+    result = cli("detect", "in", "--out", "out", "--json")
+    assert (result.status, len(result.json)) == (1, 2)
+    assert "a.jpg: cannot be written: a JPEG's side is at most 65,500 pixels" in result.err
+    assert [path.name for path in Path("out/pictures").iterdir()] == ["b.jpg"]
+
+
+@pytest.mark.parametrize("out", [[], ["--out", "new/deep"], ["--out", "empty"]])
+def test_a_failed_command_leaves_no_folder(cli, out):
+    Path("empty").mkdir()
+    result = cli("detect", write("bad.jpg", "no"), write("bad.mp4", "no"), *out, "--format", "csv", "coco", "dataset")
+    assert result.status == 1 and "Saved" not in result.out
+    assert sorted(str(path) for path in Path().rglob("*") if ".cache" not in path.parts) == [
+        "bad.jpg",
+        "bad.mp4",
+        "empty",
+    ]
+
+
+def test_a_number_suggests_a_camera_and_nothing_found_names_the_classes(cli):
+    assert "camera:0" in cli("detect", 0).err
+    Image.new("RGB", (64, 64), "grey").save("grey.png")
+    result = cli("detect", "grey.png")
+    assert "nothing found" in result.out and "aeroplane, bicycle" in result.err and "tvmonitor" in result.err
+    assert "aeroplane" not in cli("detect", "grey.png", CAT).err

@@ -1,4 +1,5 @@
 import io
+import pickle
 from fractions import Fraction
 from pathlib import Path
 
@@ -197,6 +198,20 @@ def test_a_stride_keeps_the_frames_numbers_times_and_the_duration(cli):
     assert [(line["frame"], line["time"]) for line in result.json] == [(0, 0), (4, 0.16), (8, 0.32)]
     assert [frame[0] for frame in played("out/videos/in.mp4")] == pytest.approx([0, 0.16, 0.32])
     assert "stride must be" in cli("detect", "in.mp4", "--stride", 0).err
+
+
+def test_collected_results_hold_no_pixels_and_can_still_be_drawn(detector):
+    path = encoded("in.mp4", "libx264", frames=14)
+    kept = list(detector.stream(path, keep_frames=True))
+    collected = list(detector.stream(path))
+    assert all(found.picture._raw is None for found in collected)
+    for number in (3, 13, 0):
+        assert collected[number].draw() == kept[number].draw() != kept[number - 1].draw()
+    assert pickle.loads(pickle.dumps(kept[5])).draw() == kept[5].draw()
+    encoded("in.mp4", "libx264", frames=2)
+    with pytest.raises(Exception, match=r"in\.mp4: has changed"):
+        collected[7].draw()
+    assert kept[7].draw().size == (224, 150)
 
 
 def test_a_video_that_cannot_be_recorded_is_named_and_still_detected(cli):

@@ -10,6 +10,7 @@ from cyclopts import Group, Parameter
 
 from yolov1.cli.options import DetectorOptions
 from yolov1.cli.terminal import note, warn, with_progress
+from yolov1.core.catalogue import DEFAULT_MODEL
 from yolov1.core.errors import require
 from yolov1.core.files import ResultFormat, results_folder
 
@@ -22,7 +23,7 @@ _VIEW_WAITS_SECONDS = 60
 
 def command(
     *sources: str,
-    model: str = "small",
+    model: str = DEFAULT_MODEL,
     out: Path | None = None,
     format: Annotated[list[ResultFormat] | None, Parameter(consume_multiple=True)] = None,
     ids: Path | None = None,

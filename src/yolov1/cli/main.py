@@ -18,6 +18,7 @@ VERBS = {
     "check": ("check", "Count a dataset's classes and boxes, and list its problems."),
     "train": ("train", "Train a detector on your own labelled images."),
     "explain": ("explain", "Show how a model sees one image, on a page to explore."),
+    "summary": ("summary", "List a network's layers, with their shapes, parameters and multiply-adds."),
     "export": ("export", "Write a model as ONNX or OpenVINO files, and check them."),
     "pretrain": ("pretrain", "Pretrain the paper's convolutions, on class folders or from a teacher."),
     "import-darknet": ("import_darknet", "Turn Darknet's .cfg and .weights files into a model."),

@@ -49,6 +49,7 @@ class Recording(ExitStack):
         self._path, self._source, self._sounds, self._rate = path, source, sounds, rate
         self._video: Any = None
         self._sound_track: _SoundTrack | None = None
+        self._held: Any = None
         self._ticks = -1
 
     def write(self, frame: av.VideoFrame, time: float) -> None:
@@ -83,8 +84,17 @@ class Recording(ExitStack):
 
     def _mux_video(self, frame: av.VideoFrame | None) -> None:
         for packet in self._video.encode(frame):
-            packet.duration = round(1 / self._rate / _TICK)  # only the last frame needs it: it has no next frame
-            self._file.mux(packet)
+            if self._held is not None:
+                self._held.duration = packet.pts - self._held.pts
+                self._file.mux(self._held)
+            packet.duration = round(1 / self._rate / _TICK)
+            # When sound ends a fragment, the muxer trusts the last frame's duration, which only the next frame tells.
+            if self._sound_track:
+                self._held = packet
+            else:
+                self._file.mux(packet)
+        if frame is None and self._held is not None:
+            self._file.mux(self._held)
 
     def _mux_sound(self) -> None:
         while self._sounds:

@@ -80,7 +80,6 @@ class Video(ExitStack):
             channels=self._audio.codec_context.channels if self._audio else 0,
             still=kind in _IMAGE_FORMATS or piped or _brand(container) in _IMAGE_BRANDS,
         )
-        self.live = self.info.live
         self.sounds: Sounds = deque()
         self.clock = Clock(self.info.rate)
         self._reread = None if remote else _Rereader.of(source)

@@ -25,12 +25,12 @@ class Overlay(NamedTuple):
     def draw(self, image: Image.Image) -> None:
         """Draw on the image itself."""
         pen, unit = ImageDraw.Draw(image), (image.width * image.height) ** 0.5
-        width, size = max(1, round(unit / 300)), max(11, round(unit / 32))
+        width, size = max(2, round(unit / 300)), max(11, round(unit / 32))
         for track, points in self.trails.items():
             pen.line(points, track_colour(track), width)
         for ends, _ in self.lines:
-            pen.line(ends, "black", width + 4)
-            pen.line(ends, "white", width + 2)
+            pen.line(ends, "black", width + 3)
+            pen.line(ends, "white", width + 1)
         for ends, counts in self.lines:
             rows = [lettering(f"{direction}: {count_text(names, 4) or 0}", size) for direction, names in counts.items()]
             margin = size // 3
