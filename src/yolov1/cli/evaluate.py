@@ -100,7 +100,8 @@ def _print(summaries: Sequence[dict[str, Any]], changes: dict[str, list[str]]) -
     )
     print()
     errors = [*((summary["model"], summary["errors"]) for summary in summaries), *PUBLISHED.items()]
-    print_table(["best\ndetections, %", *KINDS], [[name, *cells([shares], KINDS)] for name, shares in errors])
+    print("Error analysis of each class's best detections, in percent of its objects:")
+    print_table(["", *KINDS], [[name, *cells([shares], KINDS)] for name, shares in errors])
     print()
     for name, summary in zip(names, summaries, strict=True):
         best = "threshold {threshold:.2f}: F1 {f1:.3f}, precision {precision:.3f}, recall {recall:.3f}"

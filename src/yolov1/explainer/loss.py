@@ -41,11 +41,11 @@ def loss_data(spec: ModelSpec, grid: np.ndarray, sample: Sample, model: AnyPath)
         ranked = class_errors.argsort(descending=True, stable=True)
         return {
             "slot": slot,
-            "ious": rounded(iou[row, column]),
-            "predicted": rounded(predicted),
-            "wanted": rounded(wanted),
-            "wantedConfidence": rounded(iou[row, column, slot]) if loss.object_target == "iou" else 1,
-            "classes": [[label, rounded(probabilities[label])] for label in ranked[:MAX_CLASS_ROWS].tolist()],
+            "ious": rounded(iou[row, column], 6),
+            "predicted": rounded(predicted, 6),
+            "wanted": rounded(wanted, 6),
+            "wantedConfidence": rounded(iou[row, column, slot], 6) if loss.object_target == "iou" else 1,
+            "classes": [[label, rounded(probabilities[label], 6)] for label in ranked[:MAX_CLASS_ROWS].tolist()],
             "otherClasses": rounded(class_errors[ranked[MAX_CLASS_ROWS:]].sum(), 6),
         }
 
@@ -65,7 +65,7 @@ def loss_data(spec: ModelSpec, grid: np.ndarray, sample: Sample, model: AnyPath)
             {"label": label, "box": box}
             for label, box in zip(sample.labels[sample.difficult].tolist(), rounded(difficult_boxes), strict=True)
         ],
-        "confidence": rounded(prediction.confidence.flatten()),
+        "confidence": rounded(prediction.confidence.flatten(), 6),
         "wantsIou": loss.object_target == "iou",
         "terms": {
             name: {

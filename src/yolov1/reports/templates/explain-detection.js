@@ -156,6 +156,7 @@ views.nms = () => {
     element("p", "kept", keyed(GREEN, `${names[label]} ${fixed(current.score)} from ${nameOf(current.winner)} is kept.`)),
     element("p", "effect", keyed(RED, `It removes ${plural(removed, "box")}${lowered}. Still waiting: ${waiting.length}.`)),
     ...(affected.length ? longTable("overlapping", ["box", "score", "IoU", "new score"], affected, toRow) : []),
+    ...(all.length === 1 && !affected.length && state.threshold > selection.floor ? [note("Lower the threshold to give NMS more candidates.")] : []),
   ] };
 };
 

@@ -27,8 +27,8 @@ views.target = () => {
   const owner = ownerOf(state.cell), lost = loss.objects.filter(object => !object.wanted);
   dim(0.3); gridLines();
   for (const object of loss.objects) fill(cellBox(object.cell), GREEN, 0.35);
-  drawGroundTruth(); markCell();
   if (owner) drawCellBoxes();
+  drawGroundTruth(); markCell();
   const rows = range(slots).map(slot => [slotName(slot), owner ? fixed(owner.ious[slot]) : "–",
     ...(owner?.slot === slot ? [...owner.wanted, owner.wantedConfidence].map(value => fixed(value)) : ["–", "–", "–", "–", fixed(0)])]);
   const wanted = !owner ? "No object has its centre here. Every box should have confidence 0, and nothing else is trained."
@@ -99,7 +99,7 @@ views.loss = () => {
   return {
     title: "The paper's five loss terms",
     key: [keyed(RED, "a high loss"), ...groundTruthKey()],
-    description: `Each term is a weight times a sum of squared differences. Point at a cell to see its numbers.${data.linear
+    description: `Each term is a weight times a sum of squared differences. Point at a cell to see its numbers, which are rounded.${data.linear
       ? "" : " This model may have been trained with another loss."}`,
     details: [
       heading(`The loss at ${chosenCell()} is ${fixed(cellLoss(state.cell), 5)}`), ...cellLossTable(),

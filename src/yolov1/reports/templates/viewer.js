@@ -8,7 +8,7 @@
     current = figure;
     const copy = figure.cloneNode(true), button = copy.querySelector(".enlarge");
     button.replaceWith(...button.children);
-    const legend = figure.closest("section").querySelector(".legend.boxes");
+    const legend = figure.parentElement.previousElementSibling?.closest(".legend");
     document.getElementById("viewer-content").replaceChildren(copy, legend?.cloneNode(true) ?? "");
     if (!viewer.open) viewer.showModal();
   }
