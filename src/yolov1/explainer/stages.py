@@ -45,15 +45,17 @@ def grid_data(spec: ModelSpec, outputs: Outputs[np.ndarray]) -> dict[str, Any]:
 def _encoding(spec: ModelSpec) -> dict[str, Any]:
     """What the five raw numbers of a box are called, and what they mean."""
     sizes, meaning = ("w", "h"), "w and h are its width and height, as fractions of the image."
-    if spec.output == "sigmoid-all":
-        meaning += " A sigmoid is applied to each raw number first."
-    elif spec.output == "modern-exp":
+    if spec.output == "modern-exp":
         sizes = ("ln w", "ln h")
         meaning = "ln w and ln h are the natural logarithms of its width and height, measured in cells."
-    elif spec.roots:
+    elif spec.roots and spec.output != "sigmoid-all":
         sizes = ("√w", "√h")
         meaning = "√w and √h are the square roots of its width and height, as fractions of the image."
-    return {"fields": ["x", "y", *sizes, "confidence"], "sizeMeaning": meaning, "linear": spec.output == "linear"}
+    if spec.output == "sigmoid-all":
+        meaning += " Each raw number first passes through a sigmoid."
+    elif spec.logits or spec.output == "sigmoid":
+        meaning += " The raw confidence passes through a sigmoid."
+    return {"fields": ["x", "y", *sizes, "confidence"], "fieldMeanings": meaning, "linear": spec.output == "linear"}
 
 
 def nms_data(spec: ModelSpec, selection: Selection, outputs: Outputs[np.ndarray]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from PIL import Image
 from yolov1.datasets.checks import centres_per_cell, lost_share
 from yolov1.datasets.dataset import Dataset, Sample
 from yolov1.datasets.splits import spread
+from yolov1.media.drawing import class_colour
 from yolov1.reports.charts import plot
 from yolov1.reports.html import gallery, render
 from yolov1.reports.samples import Figure, figure, outline
@@ -65,8 +66,10 @@ def problems_by_kind(problems: Sequence[dict[str, Any]]) -> list[tuple[str, list
 
 def _with_labels(sample: Sample, names: Sequence[str]) -> Figure:
     outlines = [
-        outline(sample, box, "ignored" if difficult else "truth", names[label] + " (difficult)" * int(difficult))
-        for box, label, difficult in zip(sample.boxes, sample.labels, sample.difficult, strict=True)
+        outline(sample, box, "ignored", f"{names[label]} (difficult)")
+        if difficult
+        else outline(sample, box, "truth", names[label], f"rgb{class_colour(label)}")
+        for box, label, difficult in zip(sample.boxes, sample.labels.tolist(), sample.difficult, strict=True)
     ]
     return figure(sample, outlines, ", ".join(dict.fromkeys(one.label for one in outlines)))
 

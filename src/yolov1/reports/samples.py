@@ -24,6 +24,8 @@ class Outline(NamedTuple):
     style: str
     """Its class in `page.css`."""
     label: str
+    colour: str = ""
+    """A colour that replaces the style's own."""
 
 
 class Figure(NamedTuple):
@@ -51,10 +53,10 @@ def labelled(image: Image.Image, boxes: np.ndarray, labels: np.ndarray, names: t
     return draw(image, Detections(boxes, np.ones(len(labels)), labels, names, 1, 1), scores=False)
 
 
-def outline(sample: Sample, box: np.ndarray, style: str, label: str = "") -> Outline:
+def outline(sample: Sample, box: np.ndarray, style: str, label: str = "", colour: str = "") -> Outline:
     """The outline of a box that is given in the sample's pixels."""
     fractions = (box / ([sample.width, sample.height] * 2)).clip(0, 1)
-    return Outline((100 * to_corner_size(fractions)).round(2).tolist(), style, label)
+    return Outline((100 * to_corner_size(fractions)).round(2).tolist(), style, label, colour)
 
 
 def figure(sample: Sample, outlines: list[Outline], caption: str = "") -> Figure:

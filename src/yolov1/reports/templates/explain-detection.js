@@ -43,7 +43,7 @@ views.grid = () => {
     title: "Each cell makes its own prediction",
     key: [CELL_KEY(), ...range(slots).map(slotName)],
     description: `Point at a cell, or use the arrow keys. x and y give a box's centre, measured in cells from the cell's top left
-      corner. ${data.sizeMeaning}`,
+      corner. ${data.fieldMeanings}`,
     details: cellNumbers(),
   };
 };
@@ -97,8 +97,8 @@ views.scores = () => {
   return {
     title: "Score = confidence × probability",
     key: classKey(found.map(one => one.label)),
-    description: `Each box gets a score for each class, which makes ${data.boxes.length * names.length} scores. Those that reach the
-      threshold are the candidates.${found.some(one => one.score >= 1) ? " A product over 1 becomes 1." : ""}`,
+    description: `Each box gets a score for each class, which makes ${data.boxes.length * names.length} scores. ${selection.rule === "best"
+      ? "A box's best score is a candidate if it reaches the threshold." : "Those that reach the threshold are the candidates."}${found.some(one => one.score >= 1) ? " A product over 1 becomes 1." : ""}`,
     details: [heading(`${plural(found.length, "candidate")} at this threshold`),
       ...longTable("candidates", ["class and box", "confidence", "probability", "score"], found, toRow)],
   };
@@ -163,7 +163,8 @@ views.nms = () => {
 views.result = () => {
   const found = keptSteps().map(step => ({ ...step, label: data.candidates[step.winner].label }));
   for (const one of found) outline(one.final, colours[one.label], 3);
-  for (const one of found.toReversed()) caption(one.final, `${names[one.label]} ${fixed(one.score, 2)}`, colours[one.label]);
+  const captioned = found.length > 8 ? found.slice(0, 3) : found;  // In a crowd, captions would hide the objects.
+  for (const one of captioned.toReversed()) caption(one.final, `${names[one.label]} ${fixed(one.score, 2)}`, colours[one.label]);
   const voted = selection.vote < 1 && selection.nms !== "none";
   const toRow = one => [className(one.label), fixed(one.score), ...inImagePixels(one.final)];
   return {
