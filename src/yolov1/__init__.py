@@ -9,12 +9,12 @@ if TYPE_CHECKING:
     from yolov1.core.errors import Yolov1Error as Yolov1Error
     from yolov1.datasets.checks import check as check
     from yolov1.datasets.discovery import load_dataset as load_dataset
-    from yolov1.explanation import explain as explain
+    from yolov1.evaluation.evaluator import evaluate as evaluate
+    from yolov1.explainer.explain import explain as explain
     from yolov1.export.exporter import export_model as export_model
     from yolov1.inference.detector import Detector as Detector
     from yolov1.inference.result import Result as Result
     from yolov1.nn.modelfile import load_model as load_model
-    from yolov1.scoring import evaluate as evaluate
     from yolov1.tracking.counting import LineCounter as LineCounter
     from yolov1.tracking.tracker import Tracker as Tracker
     from yolov1.training.detection import train as train
@@ -33,8 +33,8 @@ _HOMES = {
     "Tracker": "tracking.tracker",
     "Yolov1Error": "core.errors",
     "check": "datasets.checks",
-    "evaluate": "scoring",
-    "explain": "explanation",
+    "evaluate": "evaluation.evaluator",
+    "explain": "explainer.explain",
     "export_model": "export.exporter",
     "load_dataset": "datasets.discovery",
     "load_model": "nn.modelfile",
