@@ -32,4 +32,4 @@ def command(cfg: Path, weights: Path, /, *, names: Path | None = None, out: Path
         return
     export_onnx(load_model(folder), folder / "model.onnx")
     print(f"Saved {folder}: a {spec.grid}x{spec.grid}x{spec.depth} detector.")
-    print(f"Try it: yolov1 detect PICTURE --model {folder}")
+    print(f"Try it: yolov1 detect IMAGE --model {folder}")

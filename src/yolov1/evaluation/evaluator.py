@@ -36,7 +36,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """The scores that `yolov1 eval --json` prints, for a model (by default `small`) or for a file of `detections`.
 
-    A Detector keeps its options, except for its threshold and its limit, which become those that mAP needs.
+    The postprocessing is the one that suits mAP. A Detector keeps the options that were set on it, except for its
+    threshold and its limit.
     """
     require(model is None or detections is None, "give a model or detections, not both")
     evaluator = Evaluator(data, split, iou, warnings.warn)
@@ -51,9 +52,9 @@ def evaluate(
 def for_scoring(
     detector: Detector, samples: Sequence[Sample], threshold: float | None = None, limit: int | None = None
 ) -> Detector:
-    """A copy that keeps the weak detections that AP needs: 100 in each image, or more if the images are crowded."""
+    """A copy with the postprocessing that suits mAP. It keeps 100 detections in an image, or more in crowds."""
     enough = max(100, *(3 * len(sample.boxes) for sample in samples))
-    return detector.with_options(threshold=0.001, limit=enough).with_options(threshold=threshold, limit=limit)
+    return detector.for_map(threshold=0.001, limit=enough).with_options(threshold=threshold, limit=limit)
 
 
 def detect_samples(detector: Detector, samples: Sequence[Sample]) -> list[Result]:

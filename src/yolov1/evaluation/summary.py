@@ -1,4 +1,4 @@
-"""All of a split's scores together."""
+"""The summary of all scores on one split."""
 
 from typing import Any, NamedTuple
 

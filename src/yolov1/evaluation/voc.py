@@ -45,7 +45,7 @@ THRESHOLDS = np.arange(1, 100) / 100
 
 
 def by_threshold(matches: Matches) -> dict[str, np.ndarray]:
-    """Precision, recall and F1 at each of THRESHOLDS: means over the classes, so that a rare one is not drowned out."""
+    """Precision, recall and F1 at each of THRESHOLDS: means over the classes, so that rare classes count too."""
 
     def reaching(which: np.ndarray) -> np.ndarray:
         counts = np.zeros((len(matches.names), len(THRESHOLDS) + 1))

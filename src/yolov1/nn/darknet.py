@@ -22,7 +22,7 @@ Blocks = dict[str, tuple[int, ...]]
 
 
 def import_darknet(cfg: Path, weights: Path, names: Sequence[str] | None = None) -> tuple[ModelSpec, dict[str, Tensor]]:
-    """A detector or, from a classifier or a file of its first convolutions, a start for `train --init`."""
+    """A detector's spec and tensors. A classifier, or a file of convolutions, gives a start for `train --init`."""
     config = read_cfg(cfg)
     blocks = [_blocks(layer, before) for layer, before in zip(config.layers, config.inputs, strict=True)]
     if not any(blocks):
@@ -139,7 +139,7 @@ def _detector(
 
 
 def _start(config: Config, loaded: list[tuple[Layer, dict[str, Tensor]]]) -> tuple[ModelSpec, dict[str, Tensor]]:
-    """A classifier's convolutions, less the one that scores its classes, under the paper's head."""
+    """A classifier's convolutions, without the one that scores its classes, followed by the paper's head."""
     loaded = [(layer, part) for layer, part in loaded if layer.kind != "crop"]
     while loaded and (loaded[-1][0].kind != "conv" or loaded[-1][0].activation == "linear"):
         loaded.pop()

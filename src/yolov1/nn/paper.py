@@ -21,7 +21,7 @@ pool = Layer("pool", size=2, stride=2)
 dropout = Layer("dropout", rate=0.5)
 
 # fmt: off
-PAPER_TRUNK = [                                                             # the map's side, from 448
+PAPER_TRUNK = [                                                             # the feature map's side, from 448
     conv(7, 64, stride=2), pool,                                            # 112
     conv(3, 192), pool,                                                     # 56
     conv(1, 128), conv(3, 256), conv(1, 256), conv(3, 512), pool,           # 28
