@@ -251,7 +251,7 @@ def trained_on_images(detector, *paths):
     """A detector whose model records these images as its training images."""
     digests = content_digests([replace(sample([], []), path=path) for path in paths])
     trained = copy.copy(detector)
-    trained.spec = replace(
+    vars(trained)["spec"] = replace(
         detector.spec, training=TrainingRecord(images=trained_on(detector.spec, {*digests.values()}))
     )
     return trained

@@ -209,3 +209,4 @@ def test_pretrained_convolutions_start_a_training_run(cli, shapes, classifier):
     convolutions = [module for module in model.modules() if isinstance(module, torch.nn.Conv2d)]
     assert np.array_equal(convolutions[1].weight.detach(), arrays[3])
     assert model(torch.zeros(1, 64, 64, 3, dtype=torch.uint8)).scores.shape[-1] == 3
+    assert cli("summary", "m", "--json").json[-1]["output"] == ([112, 112, 5] if classifier else [4, 4, 5])

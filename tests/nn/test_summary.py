@@ -20,6 +20,13 @@ def test_the_papers_network_reads_like_figure_3():
     assert (layers[-1].output, totals(layers).parameters) == ((7, 7, 30), 271_703_550)
 
 
+def test_the_command_prints_a_table_or_json(cli):
+    lines = cli("summary", "fast").out.splitlines()
+    assert lines[-1].split()[:3] == ["total", "7×7×30", "45,089,374"] and max(map(len, lines)) <= 80
+    assert cli("summary", "fast", "--json").json[1]["name"] == "layers.0.0"
+    assert "no such model" in cli("summary", "nothing").err
+
+
 def test_any_module_is_summarised_and_left_as_it_was():
     class Attention(nn.Module):
         def __init__(self):

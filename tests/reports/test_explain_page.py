@@ -189,7 +189,7 @@ def test_the_labels_of_another_image_are_refused():
 def test_names_stay_text_and_a_notebook_shows_the_page(visit, monkeypatch):
     def renamed(*arguments, **options):
         detector = Detector(*arguments, **options)
-        detector.spec = replace(detector.spec, names=(MARKUP,) * 20)
+        vars(detector)["spec"] = replace(detector.spec, names=(MARKUP,) * 20)
         return detector
 
     monkeypatch.setattr("yolov1.explainer.explain.Detector", renamed)

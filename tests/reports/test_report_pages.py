@@ -6,6 +6,7 @@ import time
 from PIL import Image
 from support import CAT, picture, voc_xml, write
 
+from yolov1.reports.dataset import problems_by_kind
 from yolov1.reports.html import gallery
 from yolov1.reports.training import training_page
 
@@ -92,6 +93,14 @@ def test_the_dataset_page_shows_backgrounds_difficult_objects_and_every_kind_of_
     assert rare.startswith("1 ×") and "clipped" in rare and repeated.startswith("600 ×")
     assert "c.jpg" in page.inner_text("#backgrounds") and "b.jpg" in page.inner_text("#difficult")
     assert page.locator("#difficult .outline.ignored").count() == 1
+
+
+def test_problems_that_differ_in_a_name_or_a_number_are_one_kind():
+    messages = [f"line 3: names {name}, which is missing" for name in ("a", "b c", "d/e.jpg")]
+    messages += ["annotation 7: the box has no area", "annotation 81: the box has no area", "is the same as x/1.jpg"]
+    kinds = problems_by_kind([{"message": message} for message in messages])
+    expected = [("is the same as …", 1), ("annotation …: the box has no area", 2), ("names … which is missing", 3)]
+    assert [(title, len(members)) for title, members in kinds] == expected
 
 
 def history(steps, scores, key="val_map_voc12"):

@@ -15,7 +15,7 @@ from yolov1.media.pictures import SUFFIXES
 
 def read_labels(image: Path, labels: Path, model_names: tuple[str, ...]) -> Sample:
     """An image's objects, from its label file or its dataset, with their classes numbered as the model's are."""
-    if labels.suffix.lower() in (".xml", ".txt") and (other := _other_image(image, labels)):
+    if labels.suffix.lower() in (".xml", ".txt", ".json") and (other := _other_image(image, labels)):
         raise FileError(labels, f"labels {other}, not {image.name}")
     sample, names = sample_of(image, labels, model_names)
     numbers = class_numbers(names, model_names)[sample.labels]

@@ -76,7 +76,8 @@ class ClassErrors:
         ]
         outlines += [self._detection(index, "evidence") for index in sorted(set(evidence) - set(wrong))]
         outlines += [
-            outline(sample, matches.object_boxes[misses.objects[miss]], "missed", self._reason(miss)) for miss in missed
+            outline(sample, matches.object_boxes[misses.objects[miss]], "missed", self._reason(miss))
+            for miss in missed.tolist()
         ]
         outlines += [self._detection(index, "wrong") for index in wrong]
         causes = Counter(CAUSE_NAMES[CAUSES[cause]] for cause in misses.causes[missed])

@@ -20,6 +20,7 @@ MAX_DOTS, GALLERY_IMAGES = 1500, 8
 MAX_PROBLEM_KINDS, MAX_PROBLEMS_OF_A_KIND = 50, 100
 _SIZES = {"under 8 px": 0, "8 to 16": 8, "16 to 32": 16, "32 to 64": 32, "64 to 128": 64, "128 to 256": 128}
 _SIZES["over 256"] = 256
+_VARIABLE = re.compile(r"^.*(?:\d|[/\\]|\.\w).*?(?=[,;:]?$)")  # a number or a file's name
 
 
 def dataset_page(
@@ -56,12 +57,20 @@ def dataset_page(
 
 
 def problems_by_kind(problems: Sequence[dict[str, Any]]) -> list[tuple[str, list[dict[str, Any]]]]:
-    """Problems whose messages differ only in numbers and file names, with their shared text. The rarest come first."""
+    """Groups of problems, each with the words that its messages share. The rarest kinds come first.
+
+    A message's names and numbers are mostly in its middle, so its first and last words tell its kind.
+    """
     groups = defaultdict(list)
     for problem in problems:
-        cause = re.sub(r"^line \d+: ", "", problem["message"])
-        groups[re.sub(r"\S*(?:\d|[/\\]|\.\w)\S*?(?=[,;:]?(?:\s|$))", "…", cause)].append(problem)
-    return sorted(groups.items(), key=lambda group: len(group[1]))
+        words = [_VARIABLE.sub("…", word) for word in re.sub(r"^line \d+: ", "", problem["message"]).split()]
+        groups[(*words[:1], *words[-3:])].append((words, problem))
+    kinds = []
+    for members in sorted(groups.values(), key=len):
+        shared = set.intersection(*(set(words) for words, _ in members))
+        title = " ".join(word if word in shared else "…" for word in members[0][0])
+        kinds.append((title, [problem for _, problem in members]))
+    return kinds
 
 
 def _with_labels(sample: Sample, names: Sequence[str]) -> Figure:

@@ -25,7 +25,7 @@ def evaluation_page(data: str, scored: Sequence[Evaluation], changes: Mapping[st
     classes = summaries[0]["classes"]
     weakest_first = sorted(classes, key=lambda name: classes[name]["ap_voc12"])
     errors = [ClassErrors(matches, summary["best"]["threshold"]) for summary, matches in scored]
-    models = [
+    models: list[dict[str, Any]] = [
         {
             "title": title_of(summary),
             "summary": summary,
