@@ -15,7 +15,7 @@ from yolov1.core.errors import FileError, require
 from yolov1.core.files import AnyPath
 from yolov1.core.nms import Scored, select
 from yolov1.core.parallel import chunks, ordered_map, usable_cores
-from yolov1.core.selection import FIELD_OF_OPTION, Selection, by_field, for_map
+from yolov1.core.selection import FIELD_OF_OPTION, Selection, by_field, for_detection, for_map
 from yolov1.core.spec import EngineName, ModelSpec
 from yolov1.inference import pipeline
 from yolov1.inference.engines import Engine
@@ -79,7 +79,7 @@ class Detector:
             model = load_engine(model, engine, device, threads, size)
         require(hasattr(model, "run"), "model must be a shipped model's name, a run's folder or a model file")
         vars(self).update(engine=model, spec=model.spec, threads=threads or usable_cores())
-        self._selection = model.spec.selection
+        self._selection = for_detection(model.spec.selection)
         self._chosen: dict[str, Any] = {}  # the fields of the selection that the user has set
         self._wanted: np.ndarray | None = None
         self._tile, self._bgr = 0, False
