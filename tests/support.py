@@ -30,15 +30,16 @@ def shared(name):
 
 
 @contextmanager
-def browser_page():
-    """A page in headless Chromium."""
-    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
-    program = shutil.which("chromium") or shutil.which("google-chrome")
+def chromium():
+    """A headless browser."""
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ("chromium", "google-chrome", "chrome", "Google Chrome"))), None)
     if not program:
         assert not os.environ.get("CI"), "CI must test the pages"
         pytest.skip("needs Chromium on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"]).new_page()
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
 
 
 def write(path, content):

@@ -75,7 +75,7 @@ def test_every_format_holds_the_same_boxes(cli):
 def test_coco_results_carry_the_datasets_own_ids(cli):
     write("set/pet.jpg", CAT.read_bytes())
     annotation = {"id": 1, "image_id": 41, "category_id": 90, "bbox": [0, 0, 420, 300]}
-    categories = [{"id": 5, "name": "dog"}, {"id": 90, "name": "cat"}]
+    categories = [{"id": 5, "name": "dog"}, {"id": 90, "name": "Cat"}]
     write(
         "set/_annotations.coco.json",
         {"images": [{"id": 41, "file_name": "pet.jpg"}], "annotations": [annotation], "categories": categories},

@@ -16,12 +16,11 @@ def test_the_wheel_is_small_and_detects_with_only_the_base_install():
     venv.create("bare")
     pip = [sys.executable, "-m", "pip", "--python", "bare"]
     subprocess.run([*pip, "install", "-q", "--no-compile", "-c", ROOT / "requirements.lock", wheel], check=True)
-    assert not list(Path("bare").glob("lib/*/site-packages/torch"))
-    result = subprocess.run(
-        ["bare/bin/yolov1", "detect", CAT, "--json", "--out", "out"], capture_output=True, check=True
-    )
+    assert not list(Path("bare").glob("**/site-packages/torch"))
+    command = Path("bare", "Scripts" if sys.platform == "win32" else "bin", "yolov1")
+    result = subprocess.run([command, "detect", CAT, "--json", "--out", "out"], capture_output=True, check=True)
     assert json.loads(result.stdout)["detections"][0]["label"] == "cat"
-    subprocess.run(["bare/bin/yolov1", "explain", CAT], check=True)
+    subprocess.run([command, "explain", CAT], check=True)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

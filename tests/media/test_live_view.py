@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 from PIL import Image
-from support import CAT, browser_page
+from support import CAT, chromium
 
 from yolov1.media.live_view import LiveView
 
@@ -22,8 +22,8 @@ def test_frames_are_served_only_at_the_views_own_path():
 
 
 def test_the_page_tells_running_from_waiting_from_finished():
-    with browser_page() as page, LiveView() as view:
-        page.goto(view.address)
+    with chromium() as browser, LiveView() as view:
+        (page := browser.new_page()).goto(view.address)
         view.show(Image.new("RGB", (64, 48), "red"), "<b>猫</b>.mp4")
         for state in ("Running.", "Waiting for the next frame…"):
             page.get_by_text(state).wait_for()
@@ -35,9 +35,9 @@ def test_the_page_tells_running_from_waiting_from_finished():
 def test_an_image_stays_until_the_browser_has_it(monkeypatch):
     monkeypatch.setenv("BROWSER", "echo")  # in place of the user's own
     command = [sys.executable, "-m", "yolov1", "detect", CAT, "--show", "--json"]
-    with browser_page() as page, subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with chromium() as browser, subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         address = re.search(r"http\S+", next(line for line in process.stderr if "stays at" in line))[0]
-        page.goto(address)
+        (page := browser.new_page()).goto(address)
         page.get_by_text("Finished.").wait_for()
         assert process.wait(20) == 0
         assert page.locator("canvas").evaluate("canvas => [canvas.width, canvas.height]") == [451, 300]

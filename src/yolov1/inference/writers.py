@@ -18,6 +18,7 @@ from PIL import Image
 from yolov1.core.detections import Detections
 from yolov1.core.errors import FileError, require
 from yolov1.core.files import ResultFormat, numbered, unused, write_text
+from yolov1.core.names import class_numbers
 from yolov1.datasets.dataset import Dataset
 from yolov1.inference.formats import CSV_HEADER, coco_results, csv_rows, mot_text, voc_xml, yolo_text
 from yolov1.inference.result import Result
@@ -58,13 +59,13 @@ class CocoIds:
 
     def __init__(self, classes: Sequence[str], datasets: Iterable[Dataset] = ()) -> None:
         self._own: dict[str, int | str] = {name: number for number, name in enumerate(classes)}
-        self._known = {
-            sample.path.resolve(): (sample.id, dataset.category_ids[split])
-            for dataset in datasets
-            for split, samples in dataset.splits.items()
-            for sample in samples
-            if sample.id is not None
-        }
+        self._known: dict[Path, tuple[int | str, dict[str, int | str]]] = {}
+        for dataset in datasets:
+            for split, samples in dataset.splits.items():
+                theirs = dataset.category_ids.get(split, {})
+                ids, numbers = list(theirs.values()), class_numbers(classes, list(theirs))
+                ours = {name: ids[number] for name, number in zip(classes, numbers, strict=True) if number >= 0}
+                self._known |= {sample.path.resolve(): (sample.id, ours) for sample in samples if sample.id is not None}
 
     def of(self, source: str, name: str) -> tuple[int | str, dict[str, int | str]]:
         known = self._known.get(Path(source).resolve()) if self._known else None
