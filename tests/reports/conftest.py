@@ -1,21 +1,15 @@
 """Headless Chromium, at the widths of a desktop and of a phone."""
 
-import os
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from support import chromium
 
 
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    if not program:
-        assert not os.environ.get("CI"), "CI must test the pages"
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(params=[(1280, 800), (390, 700)], ids=["desktop", "phone"])

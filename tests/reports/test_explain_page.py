@@ -6,14 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from support import ASTRONAUT, CAT, voc_xml, write
 
-from yolov1 import Detector, explain, load_model
+from yolov1 import Detector, explain
 from yolov1.core.errors import FileError
 from yolov1.media.pictures import read_picture
-from yolov1.nn.assign import Targets
-from yolov1.nn.losses import PaperLoss
 
 MARKUP = "</script><b>x"
 
@@ -54,6 +51,8 @@ def test_a_cells_numbers_are_the_networks_by_mouse_and_keyboard(visit, cli):
 
 @pytest.mark.parametrize("model", ["classic", "small"])
 def test_every_stage_fits_its_panel_and_has_a_colour_key(visit, model):
+    from yolov1 import load_model
+
     page = visit(saved(explain(ASTRONAUT, model, labels=ASTRONAUT.with_suffix(".xml"))))
     page.get_by_role("tab", name="Grid").focus()
     titles = "Where is|what is it|boxes|Score =|suppression|detection|ground truth|five loss|pixels to|Each cell"
@@ -136,6 +135,12 @@ def test_soft_nms_does_not_count_survivors_as_removed(visit):
 
 @pytest.mark.parametrize("model", ["classic", "small"])
 def test_the_five_terms_follow_from_the_numbers_shown(visit, model):
+    import torch
+
+    from yolov1 import load_model
+    from yolov1.nn.assign import Targets
+    from yolov1.nn.losses import PaperLoss
+
     page = stage(visit(saved(explain(ASTRONAUT, model, labels=ASTRONAUT.with_suffix(".xml"), engine="onnx"))), "Loss")
     page.click("#expand")
     weights, results, total = [], [], 0

@@ -133,3 +133,11 @@ def test_the_page_of_a_killed_run_stops_saying_that_it_runs(visit, monkeypatch):
             patch.setattr(time, "time", lambda age=age: now - age)
             html = training_page("run", {}, history(3, {}), None, running=True)
         assert words in visit(write("page.html", html)).inner_text("header")
+
+
+def test_a_real_run_without_held_out_images_shows_training_scores(visit, trained):
+    page = visit(trained.folder / "report.html")
+    assert f"{100 * trained.metrics['train_map_voc12']:.1f}%\ntraining all-point mAP" in page.inner_text(".statistics")
+    assert (page.locator("svg").count(), page.locator("img").count()) == (3, 8) and "Finished" in page.inner_text(
+        "header"
+    )
