@@ -75,6 +75,7 @@ class PortableEngine:
     def __init__(self, request: _Request) -> None:
         self._request, self._lock = request, threading.Lock()
         self._engine: Engine | None = None
+        self._may_move = request.engine == request.device == "auto"
         self._use(_open(request))
         _ENGINES.add(self)
 
@@ -91,11 +92,9 @@ class PortableEngine:
         """Move to a GPU, if the choice was left open and there is one. Importing torch pays only for a long job."""
         with self._lock:
             request = self._request
-            if request.engine == request.device == "auto" and not _inherited:
-                on_gpu = _has_gpu() and request.has_tensors
-                if on_gpu:
-                    self._use(_open(replace(request, device="cuda")))
-                self._request = replace(request, device="cuda" if on_gpu else "cpu")
+            may_move, self._may_move = self._may_move, False
+            if may_move and "torch" not in _inherited and _has_gpu() and request.has_tensors:
+                self._use(_open(replace(request, device="cuda")))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self._request, self.spec.to_json())
