@@ -65,7 +65,7 @@ def read_detections(path: Path, dataset: Dataset, split: str) -> Loaded:
         rows[index] += rows.pop(name)
     strangers = [image for image in rows if isinstance(image, str)]
     if strangers and len(strangers) == len(rows):
-        raise FileError(path, f"names no picture of the {split} split; its first is {strangers[0]}")
+        raise FileError(path, f"names no image of the {split} split; its first is {strangers[0]}")
     numbers: dict[str, int] = {}
     labels = [[numbers.setdefault(one.label, len(numbers)) for one in rows[index]] for index in range(len(samples))]
     classes, found = tuple(map(clean_name, numbers)), []
