@@ -1,6 +1,7 @@
 """Whatever a parser is given, it ends in a result or in an error that names the file."""
 
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from support import picture, voc_xml, write
 
 from yolov1 import load_dataset
 from yolov1.core.errors import FileError
+from yolov1.core.names import clean_name
 from yolov1.core.presets import PRESETS
-from yolov1.core.spec import ModelSpec
+from yolov1.core.spec import FORMAT, ModelSpec
 from yolov1.evaluation.files import read_detections
 from yolov1.nn.darknet import import_darknet
 
@@ -26,6 +28,11 @@ LABELS = {
     "a.txt": "0 0.5 0.5 0.2 0.2\n0 0.1 0.1 0.3 0.1 0.2 0.4",
     "a.xml": voc_xml(("c", 1, 1, 5, 5)),
     "x.json": json.dumps(COCO),
+    "a.json": json.dumps({"shapes": [{"label": "c", "shape_type": "circle", "points": [[4, 4], [4, 6]]}]}),
+    "x.xml": '<annotations><image name="a.png"><box label="c" xtl="1" ytl="1" xbr="5" ybr="5" rotation="9"/>'
+    "</image></annotations>",
+    "x.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\na.png,8,8,c,1,1,5,5\na.png,8,8,c,2,2,6,6",
+    "train.txt": "./a.png\na",
     "data.yaml": "path: .\ntrain: [.]\nnames: {0: c}",
     "obj.data": "train = list.txt\nnames = list.txt",
 }
@@ -70,19 +77,48 @@ def mutated(text, changes):
 def test_label_files(name, changes):
     with tempfile.TemporaryDirectory() as folder:
         picture(f"{folder}/a.png", (8, 8))
-        if name in ("data.yaml", "obj.data"):
+        if name in ("data.yaml", "obj.data", "train.txt"):
             write(f"{folder}/a.txt", LABELS["a.txt"])
             write(f"{folder}/list.txt", "a.png")
+        file = write(f"{folder}/{name}", mutated(LABELS[name], changes))
         try:
-            dataset = load_dataset(write(f"{folder}/{name}", mutated(LABELS[name], changes)))
+            dataset = load_dataset(file)
         except FileError as error:
-            assert error.file
+            assert error.file.startswith(folder) and error.cause
             return
-    for sample in dataset.splits.get("train", []):
-        assert (
-            (sample.boxes[:, :2] >= 0) & (sample.boxes[:, :2] < sample.boxes[:, 2:]) & (sample.boxes[:, 2:] <= 8)
-        ).all()
-        assert (sample.labels < len(dataset.names)).all()
+    [sample] = [sample for samples in dataset.splits.values() for sample in samples]
+    assert sample.path.name == "a.png" and len(sample.boxes) == len(sample.labels) == len(sample.areas) > 0
+    assert ((sample.boxes[:, :2] >= 0) & (sample.boxes[:, :2] < sample.boxes[:, 2:]) & (sample.boxes[:, 2:] <= 8)).all()
+    assert all(name and name == clean_name(name) for name in dataset.names)
+
+
+@thorough
+@given(changes=edits, name=st.sampled_from(["a.txt", "a.xml", "a.json"]))
+def test_a_damaged_label_file_costs_only_its_own_image_and_is_never_silently_a_background(name, changes):
+    with tempfile.TemporaryDirectory() as folder:
+        picture(f"{folder}/b.png", (8, 8))
+        write(f"{folder}/b{name[1:]}", LABELS[name])
+        [clean] = load_dataset(folder).splits["train"]
+        image, file = picture(f"{folder}/a.png", (8, 8)), write(f"{folder}/{name}", mutated(LABELS[name], changes))
+        dataset = load_dataset(folder)
+    *damaged, other = dataset.splits["train"]
+    assert other.boxes.tolist() == clean.boxes.tolist()
+    assert len(damaged[0].boxes) if damaged else dataset.left_out[image].file == str(file)
+
+
+@thorough
+@given(edits)
+def test_zip_files(changes):
+    if not Path("set.zip").exists():
+        picture("set/a.png", (8, 8))
+        write("set/a.txt", LABELS["a.txt"])
+        shutil.make_archive("set", "zip", "set")
+    try:
+        [sample] = load_dataset(write("x.zip", mutated(Path("set.zip").read_bytes(), changes))).splits["train"]
+    except FileError as error:
+        assert error.file.startswith("x.zip")
+    else:
+        assert sample.path.read_bytes() == Path("set/a.png").read_bytes() and len(sample.boxes) == 2
 
 
 @thorough
@@ -102,12 +138,15 @@ def test_darknet_files(changes, in_weights):
 @thorough
 @given(edits)
 def test_model_metadata(changes):
+    text = mutated(PRESETS["small"].to_json(), changes).decode(errors="replace")
     try:
-        assert (
-            ModelSpec.from_json(mutated(PRESETS["small"].to_json(), changes).decode(errors="replace"), "m").depth >= 6
-        )
+        spec = ModelSpec.from_json(text, "m")
     except FileError as error:
         assert error.file == "m"
+        return
+    written = json.loads(text)
+    assert all(getattr(spec, key) == written[key] for key in ("size", "grid", "boxes", "output") if key in written)
+    assert list(spec.names) == written["names"] and ModelSpec.from_json(spec.to_json(), "m") == spec
 
 
 @thorough
@@ -146,6 +185,6 @@ def test_entity_and_alias_bombs_are_refused():
 def test_a_model_file_cannot_name_a_place_or_come_from_the_future():
     entry = PRESETS["small"].to_json()
     with pytest.raises(FileError, match="plain timm"):
-        ModelSpec.from_json(entry.replace("mobilenet", "hf-hub:someone/"), Path("m"))
+        ModelSpec.from_json(json.dumps(json.loads(entry) | {"backbone": "hf-hub:someone/model"}), Path("m"))
     with pytest.raises(FileError, match="upgrade"):
-        ModelSpec.from_json(entry.replace('"format":1', '"format":2'), Path("m"))
+        ModelSpec.from_json(entry.replace(f'"format":{FORMAT}', f'"format":{FORMAT + 1}'), Path("m"))

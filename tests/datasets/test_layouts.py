@@ -2,47 +2,19 @@
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
+from dataset_support import BOX, ROW, coco, contents, problems, yolo
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
 from support import exif, picture, shared, voc_xml, write
 
 from yolov1 import Yolov1Error, load_dataset
 from yolov1.datasets.dataset import combine
 from yolov1.datasets.splits import training_splits
-
-ROW = "0 0.5 0.5 0.2 0.5\n"
-BOX = [40, 20, 60, 60]
-
-
-def contents(source):
-    dataset = load_dataset(source)
-    return {
-        split: [
-            (dataset.names[label], box)
-            for s in samples
-            for label, box in zip(s.labels, s.boxes.round(3).tolist(), strict=True)
-        ]
-        for split, samples in dataset.splits.items()
-    }
-
-
-def problems(source):
-    return [str(problem) for problem in load_dataset(source).problems]
-
-
-def yolo(root, *splits, rows=ROW):
-    for split in splits:
-        picture(f"{root}/{split}/images/a.jpg")
-        write(f"{root}/{split}/labels/a.txt", rows)
-
-
-def coco(path, categories, category, name="a.jpg", **more):
-    annotations = [{"id": 1, "image_id": 7, "category_id": category, "bbox": [40, 20, 20, 40]}]
-    listed = [{"id": number, "name": text, "supercategory": "things"} for number, text in categories.items()]
-    return write(
-        path, {"images": [{"id": 7, "file_name": name, **more}], "annotations": annotations, "categories": listed}
-    )
 
 
 @pytest.mark.parametrize(
@@ -112,7 +84,7 @@ def test_class_names_stay_as_written(names, first):
 
 
 @pytest.mark.parametrize("config", ["classes.txt", "data.yaml"])
-def test_stems_match_whatever_their_case_and_accents_unless_that_tells_pictures_apart(config):
+def test_stems_match_whatever_their_case_and_accents_unless_that_tells_images_apart(config):
     for stem in ("IMG_1", "cafe\u0301", "B", "b"):
         picture(f"set/images/{stem}.jpg")
     for stem in ("img_1", "caf\u00e9", "b"):
@@ -132,15 +104,15 @@ def test_a_disk_that_ignores_case_gives_no_false_problems(monkeypatch):
     assert problems("set") == []
 
 
-def test_copies_of_training_pictures_are_not_held_out():
+def test_copies_of_training_images_are_not_held_out():
     for number in range(40):
         picture(f"set/{number}.png", (8, 8))
     for number in range(20):
         shutil.copy(f"set/{number}.png", f"set/{number}-copy.png")
     for path in list(Path("set").iterdir()):
         write(path.with_suffix(".txt"), ROW)
-    train, val = training_splits(load_dataset("set"), 0, False, print)
-    assert 0 < len(val) < 9 and not {s.path.read_bytes() for s in train} & {s.path.read_bytes() for s in val}
+    train, val = training_splits(load_dataset("set"), False, print)[:2]
+    assert 0 < len(val) < 20 and not {s.path.read_bytes() for s in train} & {s.path.read_bytes() for s in val}
 
 
 def test_bad_rows_are_named_by_file_and_line_and_polygons_become_boxes():
@@ -207,7 +179,7 @@ def test_cocos_own_layout():
     assert contents("set/annotations/instances_val2017.json") == {"val": [("val2017", BOX)]}
 
 
-def test_voc_trusts_the_picture_and_its_stem_and_skips_parts():
+def test_voc_trusts_the_image_and_its_stem_and_skips_parts():
     picture("set/a.png")
     part = "<part><name>hand</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox></part>"
     write(
@@ -220,7 +192,7 @@ def test_voc_trusts_the_picture_and_its_stem_and_skips_parts():
     assert contents("set") == {"train": [("person", [40.5, 20, 60, 60])]}
 
 
-def test_a_devkit_of_several_years_never_trains_on_test_pictures_or_their_copies():
+def test_a_devkit_of_several_years_never_trains_on_test_images_or_their_copies():
     for year, lists in {
         "VOC2007": {"trainval": "a\nb", "test": "c"},
         "VOC2012": {"train": "a\ncopy", "val": "d", "trainval": "a\ncopy\nd"},
@@ -231,24 +203,32 @@ def test_a_devkit_of_several_years_never_trains_on_test_pictures_or_their_copies
                 picture(f"kit/{year}/JPEGImages/{stem}.jpg")
                 write(f"kit/{year}/Annotations/{stem}.xml", voc_xml(("cat", 41, 21, 60, 60)))
     shutil.copy("kit/VOC2007/JPEGImages/c.jpg", "kit/VOC2012/JPEGImages/copy.jpg")
-    train, val = training_splits(load_dataset("kit"), 0, False, print)
+    train, val = training_splits(load_dataset("kit"), False, print)[:2]
     assert ([s.path.stem for s in train], [s.path.stem for s in val]) == (["a", "b", "a"], ["d"])
 
 
 def test_a_test_folder_is_not_trained_on_even_by_its_own_name():
     yolo("set", "train", "test")
     with pytest.raises(Yolov1Error, match="no objects to train on"):
-        training_splits(load_dataset("set/test"), 0, False, print)
+        training_splits(load_dataset("set/test"), False, print)
 
 
-def test_a_seeded_split_is_held_out_and_announced():
-    for number in range(40):
-        picture(f"set/{number}.png", (8, 8))
-        write(f"set/{number}.txt", ROW)
+@settings(max_examples=5)
+@given(st.sets(st.integers(0, 119), min_size=60), st.randoms())
+def test_an_image_keeps_its_side_when_others_are_added_or_renamed(chosen, chance):
+    def held_out(stems):
+        with tempfile.TemporaryDirectory() as folder:
+            for number, stem in stems.items():
+                Image.new("L", (4, 4), number).save(f"{folder}/{stem}.png")
+                write(f"{folder}/{stem}.txt", ROW)
+            val = training_splits(load_dataset(folder), False, said.append).val
+        return {number for number, stem in stems.items() if stem in {sample.path.stem for sample in val}}
+
     said = []
-    held = [[s.path for s in training_splits(load_dataset("set"), seed, False, said.append)[1]] for seed in (0, 0, 1)]
-    assert held[0] == held[1] != held[2]
-    assert len(held[0]) == 6 and "holding out 6" in said[0]
+    everything = held_out({number: str(number) for number in range(120)})
+    assert 9 <= len(everything) <= 27 and f"{len(everything)} images" in said[0]
+    some = held_out(dict(zip(chosen, map(str, chance.sample(range(1000), len(chosen))), strict=True)))
+    assert some >= everything & chosen and len(some) == max(3, len(everything & chosen))
 
 
 @pytest.mark.parametrize(("stated", "box"), [((80, 100), BOX), ((100, 80), [20, 40, 60, 60])])
@@ -267,7 +247,7 @@ def test_datasets_combine_by_name():
     assert len(both.names) == 3
 
 
-def test_check_reports_cut_pictures_duplicates_and_crowding(cli):
+def test_check_reports_cut_images_duplicates_and_crowding(cli):
     yolo("set", "train", "valid", rows=ROW + "0 0.55 0.55 0.1 0.1")
     shutil.copy("set/train/images/a.jpg", "set/valid/images/a.jpg")
     write("set/train/images/cut.jpg", Path("set/train/images/a.jpg").read_bytes()[:2000])

@@ -19,7 +19,7 @@ def command(data: Path, /, *, out: Path | None = None, json: bool = False) -> No
     Parameters
     ----------
     data
-        A VOC, YOLO, COCO or Darknet dataset: its folder or its main file.
+        A YOLO, Darknet, VOC, COCO, LabelMe, CVAT or CSV dataset: its folder, its .zip file or its main file.
     out
         Write a report page into this folder.
     json
@@ -34,7 +34,8 @@ def command(data: Path, /, *, out: Path | None = None, json: bool = False) -> No
         print(jsonlib.dumps(findings))
     else:
         _print(findings)
-        print(f"\n{counted(len(dataset.problems), 'problem')}", *dataset.problems, sep="\n  ")
+        left_out = f"; {counted(len(dataset.left_out), 'file')} left out" if dataset.left_out else ""
+        print(f"\n{counted(len(dataset.problems), 'problem')}{left_out}", *dataset.problems, sep="\n  ")
     if out:
         folder = results_folder(out, "check")
         write_text(folder / "check.json", jsonlib.dumps(findings, indent=2))
@@ -58,14 +59,14 @@ def _print(findings: dict[str, Any]) -> None:
     splits = findings["splits"]
     print(f"{findings['layout']} layout, {counted(len(findings['classes']), 'class')}\n")
     totals = [
-        [key, *(f"{split[key]:,}" for split in splits.values())]
+        [key.replace("pictures", "images"), *(f"{split[key]:,}" for split in splits.values())]
         for key in ("pictures", "backgrounds", "boxes", "difficult")
     ]
     classes = [
         [f"  {name}", *(f"{split['classes'][name]:,}" for split in splits.values())] for name in findings["classes"]
     ]
     print_table(["", *splits], totals[:3] + classes + totals[3:])
-    print("\nBoxes that a grid cannot hold, as their centre shares a cell with another's:")
+    print("\nBoxes that a model cannot learn, because their centre is in the same grid cell as another box's:")
     by_grid: dict[tuple[int, float], list[str]] = {}
     for preset, lost in findings["lost_to_grid"].items():
         by_grid.setdefault((lost["grid"], lost["share"]), []).append(preset)

@@ -1,1 +1,1 @@
-"""Labelled pictures in the VOC, YOLO, COCO and Darknet layouts."""
+"""Reading and checking labelled images. `discovery.py` shows the steps in order."""

@@ -1,142 +1,192 @@
-"""Turns what the layouts' readers find into a Dataset. Every check on a picture or a box is made here, once."""
+"""Turns the labels that the readers find into a Dataset. Every check on an image or a box is made here, once."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from yolov1.core.boxes import area
 from yolov1.core.errors import FileError
+from yolov1.core.names import first_spellings, folded
 from yolov1.core.spec import MAX_CLASSES
+from yolov1.datasets import sizes
 from yolov1.datasets.dataset import SPLITS, Dataset, Sample
+from yolov1.datasets.labels import Box, Entry, Labels, Size
+from yolov1.datasets.ledger import Ledger
 from yolov1.media.pictures import Header, read_header
 
 
-class Row(NamedTuple):
-    """A box as its file gives it. `place` is its line, or else the words that point to it."""
-
-    name: str
-    box: Sequence[float]
-    place: int | str
-    difficult: bool = False
-    crowd: bool = False
-    area: float | None = None
+class _Image(NamedTuple):
+    entry: Entry
+    split: str
+    labels: Labels
+    header: Header
 
 
 class Builder:
-    def __init__(self, layout: str) -> None:
-        self.dataset = Dataset((), {}, layout)
-        self.losses: list[FileError] = []
-        """The problems that cost a box or a picture, as opposed to those that were mended."""
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.inventory = ledger, ledger.inventory
         self._numbers: dict[str, int] = {}
-        self._seen: dict[tuple[str, str], object] = {}
+        self._class_lists: list[list[str]] = []
+        self._category_ids: dict[str, dict[str, int | str]] = {}
+        self._entries: dict[tuple[str, str], Entry] = {}
+        self._samples: list[tuple[str, Sample | None]] = []
+        self._mismatched: dict[int, tuple[_Image, sizes.Mismatch]] = {}
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self._numbers)
 
     def declare(self, names: Iterable[str]) -> None:
-        """Number the classes in this order. Classes that are never declared come out sorted."""
+        """Number the classes in this order. If no classes are declared, they come out sorted."""
+        if names := list(names):
+            self._class_lists.append(names)
         for name in names:
             self._number(name)
-        self.dataset.names = self.names
 
-    def report(self, file: Path, cause: str, place: int | str | None = None, mended: bool = False) -> None:
-        problem = FileError(file, f"{place}: {cause}") if isinstance(place, str) else FileError(file, cause, place)
-        self.dataset.problems.append(problem)
-        if not mended:
-            self.losses.append(problem)
-
-    def add(
-        self,
-        picture: Path,
-        split: str,
-        labels: Path | None,
-        rows: Sequence[Row],
-        *,
-        fractions: bool = False,
-        stated_size: tuple[float, float] | None = None,
-        picture_id: int | str | None = None,
-    ) -> None:
-        """Add a picture, whose rows come from the file `labels`, in pixels unless in `fractions` of the picture."""
-        if (key := (split, str(picture))) in self._seen:
-            if rows and self._seen[key] != (labels, picture_id):
-                self.report(labels or picture, f"labels {picture.name} a second time; these boxes are left out")
-            return
-        self._seen[key] = labels, picture_id
+    def add(self, entry: Entry, split: str) -> None:
+        """Read an image's labels and header. Add it to the split, or report why it is left out."""
+        first = self._entries.setdefault((split, self.inventory.key(entry.image)), entry)
         try:
-            header = read_header(picture)
+            labels = entry.read()
         except FileError as error:
-            self.report(picture, error.cause)
+            self._leave_out(entry, error.file, error.cause, error.line)
             return
-        labels, size = labels or picture, [header.width, header.height] * 2
-        written = np.array([row.box for row in rows], float).reshape(-1, 4) * (size if fractions else 1)
-        if _drawn_on_stored_pixels(header, stated_size, written):
-            cause = f"{picture.name} was labelled without its EXIF rotation; its boxes are turned upright"
-            self.report(labels, cause, mended=True)
-            written = _upright(written, header)
-        boxes = written.clip(0, size)
+        if first is not entry:
+            if labels.rows:
+                cause = f"labels {entry.image.name} a second time; these boxes are left out"
+                self.ledger.leave_out(FileError(entry.file or entry.image, cause), entry.file)
+            return
+        try:
+            image = _Image(entry, split, labels, header := read_header(entry.image))
+        except FileError as error:
+            self.ledger.leave_out(error, entry.image, entry.file)
+            return
+        if labels.repair:
+            self._repaired(entry, labels.repair)
+        boxes, size = [row.box for row in labels.rows], (header.width, header.height)
+        if labels.fractions:
+            boxes = _scaled(boxes, size)
+        elif boxes and labels.size and sizes.differs(header, labels.size):
+            if not sizes.ignores_rotation(header, labels.size, boxes):
+                self._mismatched[len(self._samples)] = image, sizes.Mismatch(size, labels.size, boxes)
+                self._samples.append((split, None))  # decided in `samples`, when all such images are known
+                return
+            cause = f"{entry.image.name} was labelled without its EXIF rotation; its boxes are turned upright"
+            self._repaired(entry, cause)
+            boxes = [sizes.upright(box, header) for box in boxes]
+        self._samples.append((split, self._sample(image, boxes)))
 
-        # VOC's pixels count from 1, but many tools write 0: one pixel is no fault there.
-        kept, slack = [], 1e-3 * min(size) if fractions else 1
-        for index, (row, given, box) in enumerate(zip(rows, written.tolist(), boxes.tolist(), strict=True)):
-            if not math.isfinite(sum(given)):
-                self.report(labels, "a coordinate is not a finite number; the box is left out", row.place)
-            elif given[2] <= given[0] or given[3] <= given[1]:
-                self.report(labels, "the box has no area, and is left out", row.place)
-            elif box[2] <= box[0] or box[3] <= box[1]:
-                self.report(labels, "the box lies outside the picture, and is left out", row.place)
-            else:
-                kept.append(index)
-                if given != box and max(abs(a - b) for a, b in zip(given, box, strict=True)) > slack:
-                    self.report(labels, "the box reaches past the picture, and is clipped to it", row.place, True)
-        rows, boxes = [rows[index] for index in kept], boxes[kept]
-        sample = Sample(
-            picture,
-            header.width,
-            header.height,
-            boxes,
-            labels=np.array([self._number(row.name) for row in rows], int),
-            difficult=np.array([row.difficult or row.crowd for row in rows], bool),
-            crowd=np.array([row.crowd for row in rows], bool),
-            areas=np.array([row.area or own for row, own in zip(rows, area(boxes).tolist(), strict=True)]),
-            id=picture_id,
-        )
-        self.dataset.splits.setdefault(split, []).append(sample)
+    def samples(self) -> dict[str, list[Sample]]:
+        """The usable images of each split. Call this after the last `add`."""
+        mismatches = [mismatch for _, mismatch in self._mismatched.values()]
+        frames = sizes.choose_frames(mismatches, any(sample for _, sample in self._samples))
+        for (index, (image, mismatch)), frame in zip(self._mismatched.items(), frames, strict=True):
+            self._samples[index] = image.split, self._resized_sample(image, mismatch, frame)
+        self._mismatched.clear()
+        splits = {name: [sample for split, sample in self._samples if sample and split == name] for name in SPLITS}
+        return {name: samples for name, samples in splits.items() if samples}
 
-    def finish(self, source: Path) -> Dataset:
-        dataset, declared = self.dataset, self.dataset.names
-        splits = dataset.splits = {split: dataset.splits[split] for split in SPLITS if split in dataset.splits}
-        problems = dataset.problems = list({str(problem): problem for problem in dataset.problems}.values())
+    def finish(self, source: Path, layout: str, left_out: dict[Path, FileError]) -> Dataset:
+        splits, ledger = self.samples(), self.ledger
         if not any(len(sample.boxes) for samples in splits.values() for sample in samples):
-            first = f"; the first of {len(problems)} problems is {problems[0]}" if problems else ""
-            raise FileError(source, f"has no usable labels{first}")
+            problems, count = ledger.losses or ledger.problems, sum(map(len, splits.values()))
+            empty = f": none of its {count:,} readable images has a box" if count else ""
+            first = f"; the first of {len(ledger.problems)} problems is {problems[0]}" if problems else ""
+            raise FileError(source, f"has no usable labels{empty}{first}")
         if len(self._numbers) > MAX_CLASSES:
             raise FileError(source, f"has more than the limit of {MAX_CLASSES} classes")
         if "val" in splits and {s.path for s in splits["val"]} == {s.path for s in splits.get("train", [])}:
-            del splits["val"]  # a way of saying that there is no validation split
-        dataset.names = self.names
-        if declared:
-            return dataset
-        return dataset.renamed(sorted(dataset.names, key=lambda name: name.zfill(9) if name.isdigit() else name))
+            del splits["val"]  # a common way to say that there is no validation split
+
+        declared = {name for names in self._class_lists for name in names}
+        others = [name for name in self.names if name not in declared]
+        others.sort(key=lambda name: name.zfill(9) if name.isdigit() else name)
+        spellings = first_spellings([*self._class_lists, others])
+        seen: dict[str, str] = {}
+        for name in others:  # typed by hand for each box, so this is likely a slip
+            if seen.setdefault(folded(name), name) != name:
+                cause = f"{seen[folded(name)]} and {name} differ only in case, and are two classes"
+                ledger.report(source, cause, repaired=True)
+        dataset = Dataset(self.names, splits, layout, ledger.problems, self._category_ids, left_out)
+        return dataset.renamed(list(dict.fromkeys(spellings.values())), spellings)
+
+    def _resized_sample(self, image: _Image, mismatch: sizes.Mismatch, frame: sizes.Frame | None) -> Sample | None:
+        entry, boxes = image.entry, list(mismatch.boxes)
+        (width, height), (stated_width, stated_height) = mismatch.actual, mismatch.stated
+        cause = f"states a size of {stated_width:g}x{stated_height:g}, but {entry.image.name} is {width}x{height}"
+        if frame is None:
+            self._leave_out(entry, entry.file or entry.image, f"{cause}, and the boxes could refer to either")
+            return None
+        self._repaired(entry, f"{cause}; the boxes are {'scaled to fit' if frame == 'stated' else 'used as written'}")
+        if frame == "stated":
+            boxes = _scaled(boxes, (width / stated_width, height / stated_height))
+            image.labels.rows = [row._replace(area=None) for row in image.labels.rows]
+        return self._sample(image, boxes)
+
+    def _sample(self, image: _Image, written: list[Box]) -> Sample | None:
+        """Check and clip the boxes, which are in the image's pixels."""
+        entry, split, labels, (width, height, *_) = image
+        file, rejected, rows, boxes = entry.file or entry.image, list(labels.rejected), [], []
+        # VOC's pixels count from 1, but many tools write 0, so one pixel too far is no fault there.
+        slack = 1e-3 * min(width, height) if labels.fractions else 1
+        for row, box in zip(labels.rows, written, strict=True):
+            left, top, right, bottom = box
+            if not (0 <= left < right <= width and 0 <= top < bottom <= height and (right > 2 or bottom > 2)):
+                if cause := _fault(box, width, height, labels.fractions):
+                    rejected.append((f"{cause}, and is left out", row.place))
+                    continue
+                if max(-left, -top, right - width, bottom - height) > slack:
+                    self.ledger.report(file, "the box reaches past the image, and is clipped to it", row.place, True)
+                box = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
+            rows.append(row)
+            boxes.append(box)
+        for cause, place in rejected:
+            self.ledger.report(file, cause, place)
+        if rejected and not rows:  # as a background, the image would teach that its objects are not there
+            self._leave_out(entry, file, f"has no usable box for {entry.image.name}")
+            return None
+
+        self.ledger.use(entry.image, entry.file)
+        if labels.category_ids is not None:
+            self._category_ids.setdefault(split, dict(labels.category_ids))
+        areas = [row.area or (box[2] - box[0]) * (box[3] - box[1]) for row, box in zip(rows, boxes, strict=True)]
+        return Sample(
+            entry.image,
+            width,
+            height,
+            np.array(boxes, float).reshape(-1, 4),
+            labels=np.array([self._number(row.name) for row in rows], int),
+            difficult=np.array([row.difficult or row.crowd for row in rows], bool),
+            crowd=np.array([row.crowd for row in rows], bool),
+            areas=np.array(areas, float),
+            id=labels.id,
+        )
+
+    def _leave_out(self, entry: Entry, file: Path | str, cause: str, line: int | None = None) -> None:
+        self.ledger.leave_out(FileError(file, f"{cause}; the image is left out", line), entry.image, entry.file)
+
+    def _repaired(self, entry: Entry, cause: str) -> None:
+        self.ledger.report(entry.file or entry.image, cause, repaired=True)
 
     def _number(self, name: str) -> int:
         return self._numbers.setdefault(name, len(self._numbers))
 
 
-def _drawn_on_stored_pixels(header: Header, stated_size: tuple[float, float] | None, boxes: np.ndarray) -> bool:
-    """Whether the labelling tool ignored a quarter turn: it states the sideways size, and its boxes fit that."""
-    stored = (header.height, header.width)
-    sideways = header.orientation >= 5 and header.width != header.height and stated_size == stored
-    return sideways and bool((boxes[:, 2:] <= np.add(stored, 1)).all())
+def _scaled(boxes: list[Box], factors: Size) -> list[Box]:
+    x, y = factors
+    return [(left * x, top * y, right * x, bottom * y) for left, top, right, bottom in boxes]
 
 
-def _upright(boxes: np.ndarray, header: Header) -> np.ndarray:
-    top, left, bottom, right = boxes.T
-    if header.orientation in (6, 7):
-        left, right = header.width - right, header.width - left
-    if header.orientation in (7, 8):
-        top, bottom = header.height - bottom, header.height - top
-    return np.stack([left, top, right, bottom], 1)
+def _fault(box: Box, width: int, height: int, from_fractions: bool) -> str | None:
+    left, top, right, bottom = box
+    if not math.isfinite(sum(box)):
+        return "the box has a coordinate that is not a finite number"
+    if right <= left or bottom <= top:
+        return "the box has no area"
+    if right <= 0 or bottom <= 0 or left >= width or top >= height:
+        return "the box lies outside the image"
+    if not from_fractions and max(right, bottom) <= 2 and any(value % 1 for value in box):
+        return "the box seems to be in fractions of the image instead of pixels"
+    return None

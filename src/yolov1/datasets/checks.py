@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from yolov1.media.pictures import read_picture
 
 
 def duplicates(splits: dict[str, list[Sample]]) -> list[list[tuple[str, Sample]]]:
-    """Groups of byte-identical pictures that are in more than one split."""
+    """Groups of byte-identical images that are in more than one split."""
     groups = [[(split, sample) for split, samples in splits.items() for sample in samples]]
     for key in (_size, _digest):  # only files of equal size are read
         finer = defaultdict(list)
@@ -36,7 +37,7 @@ def _digest(sample: Sample) -> object:
 
 
 def drop_undecodable(samples: Sequence[Sample], problems: list[FileError]) -> list[Sample]:
-    """The samples whose pictures decode to their end. The errors of the others are added to `problems`."""
+    """The samples whose images decode to their end. The errors of the others are added to `problems`."""
 
     def errors(batch: list[Sample]) -> list[FileError | None]:
         found: list[FileError | None] = []
@@ -54,12 +55,12 @@ def drop_undecodable(samples: Sequence[Sample], problems: list[FileError]) -> li
 
 
 def centres_per_cell(samples: Iterable[Sample], side: int) -> np.ndarray:
-    """For every cell of every picture that holds an object's centre, how many it holds."""
+    """For every cell of every image that holds an object's centre, how many it holds."""
     samples = list(samples)
     boxes = np.concatenate([sample.boxes / ([sample.width, sample.height] * 2) for sample in samples])
-    pictures = np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples])
+    images = np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples])
     column, row = ((boxes[:, :2] + boxes[:, 2:]) / 2 * side).astype(int).clip(0, side - 1).T
-    return np.unique((pictures * side + row) * side + column, return_counts=True)[1]
+    return np.unique((images * side + row) * side + column, return_counts=True)[1]
 
 
 def lost_share(centres: np.ndarray) -> float:
@@ -68,15 +69,18 @@ def lost_share(centres: np.ndarray) -> float:
 
 
 def check(data: AnyPath | Dataset) -> dict[str, Any]:
-    """What `yolov1 check --json` prints. A Dataset loses the pictures that do not decode."""
+    """What `yolov1 check --json` prints. A Dataset loses the images that do not decode."""
     dataset = data if isinstance(data, Dataset) else load_dataset(data)
-    decoded = {split: drop_undecodable(samples, dataset.problems) for split, samples in dataset.splits.items()}
+    damaged: list[FileError] = []
+    decoded = {split: drop_undecodable(samples, damaged) for split, samples in dataset.splits.items()}
+    dataset.problems += damaged
+    dataset.left_out |= {Path(problem.file): problem for problem in damaged}
     dataset.splits = {split: samples for split, samples in decoded.items() if samples}
     if not dataset.splits:
         raise dataset.problems[-1]
     for (first_split, first), *others in duplicates(dataset.splits):
         for split, sample in others:
-            cause = f"this {split} picture is the same as {first.path} in {first_split}"
+            cause = f"this {split} image is the same as {first.path} in {first_split}"
             dataset.problems.append(FileError(sample.path, cause))
     everything = [sample for samples in dataset.splits.values() for sample in samples]
     sides = {spec.grid for spec in PRESETS.values()}
@@ -94,6 +98,7 @@ def check(data: AnyPath | Dataset) -> dict[str, Any]:
             }
             for problem in dataset.problems
         ],
+        "left_out": {str(file): str(problem) for file, problem in dataset.left_out.items()},
     }
 
 

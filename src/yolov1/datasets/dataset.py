@@ -1,19 +1,20 @@
 """A dataset in memory, whatever its layout on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from yolov1.core.errors import FileError
+from yolov1.core.names import first_spellings
 
 SPLITS = ("train", "val", "test")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sample:
-    """One labelled picture. Boxes are (n, 4) corners in pixels of the upright picture; the other arrays are (n,)."""
+    """One labelled image. Boxes are (n, 4) corners in pixels of the upright image; the other arrays are (n,)."""
 
     path: Path
     width: int
@@ -28,7 +29,7 @@ class Sample:
     id: int | str | None = None
 
     def objects(self) -> tuple[np.ndarray, np.ndarray]:
-        """The boxes to train on, as fractions of the picture, and their classes."""
+        """The boxes to train on, as fractions of the image, and their classes."""
         return self.boxes[~self.difficult] / ([self.width, self.height] * 2), self.labels[~self.difficult]
 
 
@@ -40,25 +41,31 @@ class Dataset:
     problems: list[FileError] = field(default_factory=list)
     category_ids: dict[str, dict[str, int | str]] = field(default_factory=dict)
     """For each split of a COCO dataset, each class's id in that split's file."""
+    left_out: dict[Path, FileError] = field(default_factory=dict)
+    """Each image, label file and list that is not used, with the one of the `problems` that says why."""
 
-    def renamed(self, names: Sequence[str]) -> "Dataset":
-        """The same dataset with its classes numbered as in `names`, which must hold them all."""
+    def renamed(self, names: Sequence[str], spellings: Mapping[str, str] | None = None) -> "Dataset":
+        """The same dataset with its classes numbered as in `names`, which must hold them all, or their `spellings`."""
         position = {name: number for number, name in enumerate(names)}
-        numbers = np.array([position[name] for name in self.names], int)
-        splits = {
-            split: [replace(s, labels=numbers[s.labels]) for s in samples] for split, samples in self.splits.items()
-        }
-        return replace(self, names=tuple(names), splits=splits)
+        new = {name: spellings[name] if spellings else name for name in self.names}
+        numbers = np.array([position[name] for name in new.values()], int)
+        splits = self.splits
+        if (numbers != np.arange(len(numbers))).any():
+            splits = {split: [replace(s, labels=numbers[s.labels]) for s in splits[split]] for split in splits}
+        ids = {split: {new[name]: own[name] for name in own} for split, own in self.category_ids.items()}
+        return replace(self, names=tuple(names), splits=splits, category_ids=ids)
 
 
 def combine(datasets: Sequence[Dataset]) -> Dataset:
-    """Several datasets as one. Classes match by name."""
+    """Several datasets as one. Classes match by name, and keep the spelling of the first dataset that has them."""
     if len(datasets) == 1:
         return datasets[0]
-    names = tuple(dict.fromkeys(name for dataset in datasets for name in dataset.names))
+    spellings = first_spellings([dataset.names for dataset in datasets])
+    names = tuple(dict.fromkeys(spellings.values()))
     whole = Dataset(names, {}, " + ".join(dataset.layout for dataset in datasets))
     for dataset in datasets:
         whole.problems += dataset.problems
-        for split, samples in dataset.renamed(names).splits.items():
+        whole.left_out |= dataset.left_out
+        for split, samples in dataset.renamed(names, spellings).splits.items():
             whole.splits.setdefault(split, []).extend(samples)
     return whole
