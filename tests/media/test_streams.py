@@ -132,12 +132,13 @@ def test_a_stream_under_an_images_name_is_a_stream_and_a_page_is_named(cli):
     assert result.status == 1 and result.err.count("error: http://***@127.0.0.1") == 2
 
 
-@pytest.mark.parametrize("name", ["in.mkv", "in.ts", "in.mjpeg"])
+@pytest.mark.parametrize("name", ["in.mkv", "in.ts", "in.h264", "in.mjpeg"])
 def test_a_file_on_a_server_keeps_every_frame(detector, name):
     data = JPEG * 12 if name == "in.mjpeg" else clip(name, Image.open(CAT), range(0, 480, 40)).read_bytes()
     with camera(file(data, "application/octet-stream")) as address:
         found = list(detector.stream(f"{address}/{name}"))
     assert [one.frame for one in found] == list(range(12))
+    assert found[-1].time == pytest.approx(0.44)
     with pytest.raises(Yolov1Error, match="keep_frames=True"):
         found[0].draw()
 

@@ -6,12 +6,16 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 from support import CAT, clip, played, shared, write
 
 from yolov1.core.boxes import iou
+from yolov1.core.errors import FileError
 from yolov1.media.frames import Frame
 from yolov1.media.pictures import stretch
+from yolov1.media.recording import Recording, encodable
 from yolov1.media.video import Video
 
 IMAGE = Image.open(CAT).convert("RGB")  # 451×300: an odd side
@@ -209,7 +213,7 @@ def test_collected_results_hold_no_pixels_and_can_still_be_drawn(detector):
         assert collected[number].draw() == kept[number].draw() != kept[number - 1].draw()
     assert pickle.loads(pickle.dumps(kept[5])).draw() == kept[5].draw()
     encoded("in.mp4", "libx264", frames=2)
-    with pytest.raises(Exception, match=r"in\.mp4: has changed"):
+    with pytest.raises(FileError, match=r"in\.mp4: has changed"):
         collected[7].draw()
     assert kept[7].draw().size == (224, 150)
 
@@ -219,3 +223,39 @@ def test_a_video_that_cannot_be_recorded_is_named_and_still_detected(cli):
     assert (result.status, len(result.json)) == (1, 3)
     assert result.err.count("wide.mp4: cannot be written") == 1
     assert not list(Path("out").rglob("*.mp4"))
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_damage_anywhere_gives_frames_or_an_error_that_names_the_file(name):
+    whole = clip(name, IMAGE.resize((48, 32)), range(0, 200, 40), sound=True).read_bytes()
+
+    @settings(max_examples=40)
+    @given(st.integers(0, 2**32))
+    def check(seed):
+        chance, data = np.random.default_rng(seed), np.frombuffer(whole, np.uint8).copy()
+        places = chance.integers(0, len(data), chance.integers(1, 30))
+        data[places] = chance.integers(0, 256, len(places))
+        Path(name).write_bytes(data[: len(data) if seed % 4 else places[0]].tobytes())
+        items = []
+        try:
+            with (
+                Video(name, sound=True) as video,
+                Recording(Path("out.mp4"), video.info, video.sounds, video.info.rate) as out,
+            ):
+                for item in video:
+                    items.append(item)
+                    if isinstance(item, Frame):
+                        out.write(encodable(item.image), item.time)
+        except FileError as error:
+            items.append(error)
+        assert items and all(item.file == name for item in items if isinstance(item, FileError))
+        assert (np.diff([item.time for item in items if isinstance(item, Frame)]) > 0).all()
+
+    check()
+
+
+def test_joined_recordings_have_one_rising_clock(detector):
+    parts = [clip("part.ts", IMAGE, range(start, start + 120, 40)).read_bytes() for start in (5000, 900_000, 0)]
+    times = [found.time for found in detector.stream(write("joined.ts", b"".join(parts)))]
+    assert times == pytest.approx(np.arange(9) / 25)
+    assert [found.time for found in detector.stream(clip("pause.mp4", IMAGE, [0, 40, 60_000]))] == [0, 0.04, 60]

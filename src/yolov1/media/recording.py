@@ -31,10 +31,10 @@ _MAX_ENCODER_THREADS = 8
 
 def encodable(image: Image.Image) -> av.VideoFrame:
     """An RGB image as 4:2:0, which needs even sides: an odd one gains a pixel. Threads may call this at once."""
-    pixels = np.asarray(image)
+    pixels = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8).reshape(image.height, -1, 4)  # Pillow's own layout
     if image.width % 2 or image.height % 2:
         pixels = np.pad(pixels, ((0, image.height % 2), (0, image.width % 2), (0, 0)), "edge")
-    frame = av.VideoFrame.from_numpy_buffer(pixels, "rgb24")
+    frame = av.VideoFrame.from_numpy_buffer(pixels, "rgba")
     return scaled(frame, frame.width, frame.height, "yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
 
 
@@ -115,7 +115,7 @@ class _SoundTrack:
 
     def __init__(self, file: Any, layout: str) -> None:
         self._file, self._layout = file, layout
-        self._stream = file.add_stream("aac", _SAMPLE_RATE, layout=layout)
+        self._stream = file.add_stream("aac", _SAMPLE_RATE, {"aac_coder": "fast"}, layout=layout)
         self._form: tuple[str, str, int] | None = None
         # The MP4's header waits for a packet of every track. Silence before time 0, which players skip, provides one.
         self._samples = -3072

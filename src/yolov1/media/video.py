@@ -1,5 +1,6 @@
 """Decoding one video file, or one connection to a stream or a camera."""
 
+import math
 import os
 import sys
 import threading
@@ -56,7 +57,10 @@ class Video(ExitStack):
         try:
             container = self._container = self.enter_context(_open(source))
         except (av.FFmpegError, ValueError) as error:  # their own text would quote the address, password and all
-            raise FileError(name, f"cannot be opened: {_cause(error)}") from None
+            absent = remote and "://" not in source and isinstance(error, FileNotFoundError)
+            raise FileError(
+                name, f"cannot be opened: {'there is no such camera' if absent else _cause(error)}"
+            ) from None
         self._stream = _best(container, "video")
         if self._stream is None or container.format.name in _TEXT_FORMATS:
             undecodable = any(stream.codec_context is None for stream in container.streams.video)
@@ -66,6 +70,8 @@ class Video(ExitStack):
         self._audio = _best(container, "audio") if sound else None
 
         kind, rate = container.format.name, self._stream.guessed_rate
+        if remote:  # its frames were not analysed, so the guess may be H.264's rate of fields, which is double
+            rate = self._stream.codec_context.framerate or rate
         piped = kind.endswith("_pipe")  # one image, or many that follow each other
         self._timestamped = not piped and not container.format.flags & av.format.Flags.no_timestamps.value
         seconds = (container.duration or 0) / av.time_base if self._timestamped else 0  # else it is only a guess
@@ -73,7 +79,7 @@ class Video(ExitStack):
         has_length = source.lower().startswith("http") and kind != "mpjpeg" and not segmented and container.size
         self.info = VideoInfo(
             name,
-            Fraction(rate.numerator, rate.denominator) if rate and rate <= 1000 else Fraction(25),
+            Fraction(rate.numerator, rate.denominator) if rate and rate < 1000 else Fraction(25),
             seconds,
             live=remote and not seconds and not has_length,
             segmented=segmented,
@@ -81,7 +87,9 @@ class Video(ExitStack):
             still=kind in _IMAGE_FORMATS or piped or _brand(container) in _IMAGE_BRANDS,
         )
         self.sounds: Sounds = deque()
-        self.clock = Clock(self.info.rate)
+        self.clock = Clock(
+            self.info.rate, self.info.live, bool(container.format.flags & av.format.Flags.ts_discont.value)
+        )
         self._reread = None if remote else _Rereader.of(source)
         self._fault, self._reached = "", 0.0
 
@@ -95,7 +103,7 @@ class Video(ExitStack):
                 if not number:
                     self._fault = ""  # a recording may begin between two key frames, and players skip that part
                     orientation, aspect = orientation_of(raw), float(self._stream.sample_aspect_ratio or 1)
-                seconds = clock.tick(raw.time if self._timestamped else None, info.live)
+                seconds = clock.tick(raw.time if self._timestamped else None)
                 frame = Frame(raw, info.name, clock.frames - 1, seconds, orientation, aspect)
                 frame.reread = self._reread
                 number += 1
@@ -153,19 +161,21 @@ class Video(ExitStack):
 class Clock:
     """Gives each frame its number, and its time in seconds from the first frame. Times always rise."""
 
-    def __init__(self, rate: Fraction) -> None:
+    def __init__(self, rate: Fraction, live: bool, may_jump: bool) -> None:
+        """`may_jump` says that a leap forward is a break in the timestamps and not a pause, as in joined TS files."""
+        self._live, self._longest_pause = live, 10 if live or may_jump else math.inf
         self.frames, self.now = 0, 0.0
         self._period, self._began = float(1 / rate), 0.0
         self._offset: float | None = None
 
-    def tick(self, timestamp: float | None, live: bool) -> float:
+    def tick(self, timestamp: float | None) -> float:
         """The next frame's time. Without a timestamp it is the time of arrival if live, or else follows the rate."""
         self._began = self._began if self.frames else time.monotonic()
-        guess = max(time.monotonic() - self._began, self.now + 1e-4) if live else self.now + self._period
+        guess = max(time.monotonic() - self._began, self.now + 1e-4) if self._live else self.now + self._period
         guess = guess if self.frames else 0.0
         stated = self.convert(timestamp)
-        if timestamp is not None and (stated is None or stated < self.now - 1):  # the timestamps begin, or begin again
-            self._offset = guess - timestamp
+        if timestamp is not None and (stated is None or not self.now - 1 <= stated <= guess + self._longest_pause):
+            self._offset, stated = guess - timestamp, None  # the timestamps begin, or begin again
         self.now = stated if stated is not None and stated > self.now else guess
         self.frames += 1
         return self.now
