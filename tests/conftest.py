@@ -14,30 +14,33 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 TRAIN_PACKAGES = ("torch", "timm", "onnx", "onnxscript", "safetensors", "filelock")
+DEV_PACKAGES = ("cv2", "fastapi", "gunicorn", "pandas", "supervision")
 NEEDS_TRAIN = "needs the train extra"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--light", action="store_true", help="skip the tests that need the train extra, which is absent")
+    parser.addoption(
+        "--light", action="store_true", help="skip the tests that need torch or another package of the dev extra"
+    )
 
 
-def skip_if_it_needs_training(config, report):
-    """Under --light, a test or a file that fails only for want of the train extra is skipped."""
+def skip_if_it_needs_more(config, report):
+    """Under --light, a test or a file that fails only because such a package is absent is skipped."""
     if report.failed and config.getoption("--light"):
         text = report.longreprtext
-        if NEEDS_TRAIN in text or any(f"No module named '{name}'" in text for name in TRAIN_PACKAGES):
-            report.outcome, report.longrepr = "skipped", (report.nodeid.partition("::")[0], 0, NEEDS_TRAIN)
+        if NEEDS_TRAIN in text or any(f"No module named '{name}'" in text for name in TRAIN_PACKAGES + DEV_PACKAGES):
+            report.outcome, report.longrepr = "skipped", (report.nodeid.partition("::")[0], 0, "needs the dev extra")
     return report
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
-    return skip_if_it_needs_training(collector.config, (yield))
+    return skip_if_it_needs_more(collector.config, (yield))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    return skip_if_it_needs_training(item.config, (yield))
+    return skip_if_it_needs_more(item.config, (yield))
 
 
 @pytest.fixture(autouse=True)

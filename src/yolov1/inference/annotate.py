@@ -64,7 +64,7 @@ class Annotation:
     def run(self) -> Generator[Result | FileError, None, None]:
         with ExitStack() as stack:
             stack.callback(self._save_counts)
-            record, began = self._recorder(stack) if self._record else None, time.monotonic()
+            record, began = self._recorder(stack) if self._clip.video is not None else None, time.monotonic()
             for item in stack.enter_context(closing(self._items())):
                 if isinstance(item, FileError):
                     yield item
@@ -119,16 +119,16 @@ class Annotation:
 
     def _recorder(self, stack: ExitStack) -> Callable[[_Item], FileError | None]:
         """A function that records a frame. If that fails, it returns the error, and detection continues without it."""
-        from yolov1.media.recording import Recording
-
         video, recording = self._clip.video, None
         assert video is not None
 
         def record(item: _Item) -> FileError | None:
             nonlocal recording
             if not self._record:
-                video.sounds.clear()
+                video.sounds.clear()  # nothing else will take them
                 return None
+            from yolov1.media.recording import Recording
+
             try:
                 if recording is None:
                     path = unused(self._writer.path("videos", self.name, ".mp4"))

@@ -25,6 +25,7 @@ _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__
 _IMAGE_FORMATS = {"image2", "gif", "apng", "ico"}
 _IMAGE_BRANDS = {"avif", "heic", "heix", "mif1"}
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
+_MAX_SOUNDS = 15_000  # about five minutes of sound between two frames, in 120 MB
 _JPEG_END = b"\xff\xd9"
 
 
@@ -86,7 +87,7 @@ class Video(ExitStack):
             channels=self._audio.codec_context.channels if self._audio else 0,
             still=kind in _IMAGE_FORMATS or piped or _brand(container) in _IMAGE_BRANDS,
         )
-        self.sounds: Sounds = deque()
+        self.sounds: Sounds = deque(maxlen=_MAX_SOUNDS)
         self.clock = Clock(
             self.info.rate, self.info.live, bool(container.format.flags & av.format.Flags.ts_discont.value)
         )
@@ -95,7 +96,7 @@ class Video(ExitStack):
 
     def __iter__(self) -> Iterator[Frame | FileError]:
         info, clock, number = self.info, self.clock, 0
-        early_sounds: list[av.AudioFrame] = []
+        early_sounds: deque[av.AudioFrame] = deque(maxlen=_MAX_SOUNDS)
         for raw in self._decoded():
             if isinstance(raw, av.AudioFrame):
                 early_sounds.append(raw)
