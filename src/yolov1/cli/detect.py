@@ -15,6 +15,7 @@ from yolov1.core.errors import require
 from yolov1.core.files import ResultFormat, results_folder
 
 if TYPE_CHECKING:
+    from yolov1.datasets.dataset import Dataset
     from yolov1.media.live_view import LiveView
 
 _VIDEO = Group("Video, tracking and counting")
@@ -63,7 +64,6 @@ def command(
         For how many seconds to try again when a live source drops.
     """
     from yolov1.cli.detect_output import Output
-    from yolov1.datasets.discovery import load_dataset
     from yolov1.inference.annotate import Annotation
     from yolov1.inference.pipeline import ClipReader
     from yolov1.inference.writers import CocoIds, ResultWriter, output_names
@@ -82,9 +82,7 @@ def command(
     files = [str(source) for source in expand(sources) if output.usable(source)]
     if not files:
         return 1
-    folders = {Path(file).parent for file in files} if "coco" in formats else set()
-    annotations = [ids] if ids else [path for folder in folders for path in folder.glob("*.coco.json")]
-    coco_ids = CocoIds(detector.spec.names, map(load_dataset, annotations))
+    coco_ids = CocoIds(detector.spec.names, _coco_datasets(files, ids) if ids or "coco" in formats else ())
     folder = results_folder(out, "detect") if formats else None
 
     with ExitStack() as stack:
@@ -115,6 +113,15 @@ def command(
         if view:
             view.finish()
     return 1 if output.failures else 0
+
+
+def _coco_datasets(files: list[str], ids: Path | None) -> "list[Dataset]":
+    """The datasets whose ids COCO results should use: the one that was named, or those beside the images."""
+    from yolov1.datasets.discovery import load_dataset
+
+    folders = {Path(file).parent for file in files}
+    paths = [ids] if ids else [path for folder in folders for path in folder.glob("*.coco.json")]
+    return [load_dataset(path) for path in paths]
 
 
 def _open_view() -> "LiveView":

@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import yaml
 from PIL import Image
@@ -19,11 +19,13 @@ from yolov1.core.detections import Detections
 from yolov1.core.errors import FileError, require
 from yolov1.core.files import ResultFormat, numbered, unused, write_text
 from yolov1.core.names import class_numbers
-from yolov1.datasets.dataset import Dataset
 from yolov1.inference.formats import CSV_HEADER, coco_results, csv_rows, mot_text, voc_xml, yolo_text
 from yolov1.inference.result import Result
 from yolov1.media.pictures import SUFFIXES, Picture
 from yolov1.media.sources import VIDEO_SUFFIXES, is_address, redacted
+
+if TYPE_CHECKING:
+    from yolov1.datasets.dataset import Dataset
 
 _COCO_END = "\n]\n"
 _JPEG_SIDE = 65_500
@@ -57,7 +59,7 @@ def _file_name(address: str) -> str:
 class CocoIds:
     """The ids for COCO results: those of the datasets that have the image, or else its stem and the class number."""
 
-    def __init__(self, classes: Sequence[str], datasets: Iterable[Dataset] = ()) -> None:
+    def __init__(self, classes: Sequence[str], datasets: Iterable["Dataset"] = ()) -> None:
         self._own: dict[str, int | str] = {name: number for number, name in enumerate(classes)}
         self._known: dict[Path, tuple[int | str, dict[str, int | str]]] = {}
         for dataset in datasets:
