@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from dataset_support import BOX, ROW, coco, contents, problems, yolo
-from support import CAT, picture, voc_xml, write
+from support import ASTRONAUT, CAT, picture, voc_xml, write
 
 from yolov1 import Yolov1Error, load_dataset
 from yolov1.core.names import class_numbers
@@ -317,6 +317,21 @@ def test_a_subfolder_that_detect_wrote_is_read_with_its_own_classes(cli, layout)
         write(*(("set/classes.txt", "mug") if layout == "yolo" else ("set/data.yaml", "train: train\nnames: [mug]")))
     assert [name for name, _ in contents("set")["train"]] == ["mug"] * (layout != "none") + ["cat"]
     assert len(stems("set")["train"]) == 1 + (layout != "none") and problems("set") == []
+
+
+def test_a_second_detect_into_one_folder_adds_to_the_dataset(cli):
+    for image in (CAT, ASTRONAUT):
+        assert cli("detect", image, "--format", "dataset", "--out", "pool/set").status == 0
+    for source in ("pool", "pool/set", "pool/set/data.yaml"):
+        assert stems(source) == {"train": ["cat", "astronaut"]} and problems(source) == []
+
+
+def test_one_splits_folder_of_images_is_a_dataset():
+    for split in ("train", "val"):
+        picture(f"set/images/{split}/a.jpg")
+        write(f"set/labels/{split}/a.txt", ROW)
+    write("set/data.yaml", "train: images/train\nval: images/val\nnames: [cat]")
+    assert contents("set/images/val") == {"val": ONE} and problems("set/images/val") == []
 
 
 @pytest.mark.parametrize(

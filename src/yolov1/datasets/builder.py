@@ -10,6 +10,7 @@ import numpy as np
 from yolov1.core.errors import FileError
 from yolov1.core.names import first_spellings, folded
 from yolov1.core.spec import MAX_CLASSES
+from yolov1.core.words import counted
 from yolov1.datasets import sizes
 from yolov1.datasets.dataset import SPLITS, Dataset, Sample
 from yolov1.datasets.labels import Box, Entry, Labels, Size
@@ -92,8 +93,8 @@ class Builder:
         splits, ledger = self.samples(), self.ledger
         if not any(len(sample.boxes) for samples in splits.values() for sample in samples):
             problems, count = ledger.losses or ledger.problems, sum(map(len, splits.values()))
-            empty = f": none of its {count:,} readable images has a box" if count else ""
-            first = f"; the first of {len(ledger.problems)} problems is {problems[0]}" if problems else ""
+            empty = f": no box is in its {counted(count, 'readable image')}" if count else ""
+            first = f"; {counted(len(ledger.problems), 'problem')}, first {problems[0]}" if problems else ""
             raise FileError(source, f"has no usable labels{empty}{first}")
         if len(self._numbers) > MAX_CLASSES:
             raise FileError(source, f"has more than the limit of {MAX_CLASSES} classes")
@@ -122,7 +123,8 @@ class Builder:
         self._repaired(entry, f"{cause}; the boxes are {'scaled to fit' if frame == 'stated' else 'used as written'}")
         if frame == "stated":
             boxes = _scaled(boxes, (width / stated_width, height / stated_height))
-            image.labels.rows = [row._replace(area=None) for row in image.labels.rows]
+            for row in image.labels.rows:
+                row.area = None
         return self._sample(image, boxes)
 
     def _sample(self, image: _Image, written: list[Box]) -> Sample | None:

@@ -66,6 +66,7 @@ def read_coco(path: Path) -> Annotations:
     shared_categories = _shared_ids((category.id, clean_name(category.name)) for category in categories)
     shared_images = _shared_ids((image.id, image.file_name) for image in coco.images)
     categories = [category for category in categories if str(category.id) not in shared_categories]
+    categories = [category for category in categories if clean_name(category.name)]
     names = {str(category.id): clean_name(category.name) for category in categories}
     ids = {clean_name(category.name): category.id for category in categories}
     fractions = are_fractions(filter(None, map(_corners, annotations)))
@@ -85,7 +86,9 @@ def read_coco(path: Path) -> Annotations:
                 cause = f"gives category id {category} to {shared_categories[category]}; their boxes are left out"
                 labels.rejected.append((cause, None))
             elif category not in names:
-                labels.rejected.append((f"category {category[:40]} is not listed; the box is left out", place))
+                labels.rejected.append(
+                    (f"category {category[:40]} is not listed with a name; the box is left out", place)
+                )
             elif box := _corners(annotation):
                 area = None if fractions else _area(annotation.area)
                 labels.rows.append(Row(names[category], box, place, False, is_true(annotation.iscrowd), area))

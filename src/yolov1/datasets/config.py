@@ -54,7 +54,7 @@ def is_config(path: Path) -> bool:
     try:
         config = _parse_yaml(path)
     except FileError:
-        if has_classes or path.name == "data.yaml":
+        if (has_classes and "train" in start) or path.name == "data.yaml":
             raise
         return False
     subsets = [value for key, value in config.items() if _is_subset(key, value)]

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from yolov1.core.errors import FileError
-from yolov1.core.files import AnyPath
+from yolov1.core.files import RESULTS_MARK, AnyPath
 from yolov1.core.names import folded
 from yolov1.datasets import layouts
 from yolov1.datasets.builder import Builder
@@ -27,7 +27,7 @@ from yolov1.datasets.inventory import Inventory
 from yolov1.datasets.labels import Entry
 from yolov1.datasets.layouts import ANNOTATION_READERS, PER_IMAGE_SUFFIXES
 from yolov1.datasets.ledger import Ledger
-from yolov1.datasets.pairing import image_stem
+from yolov1.datasets.pairing import image_stem, label_folders
 from yolov1.datasets.paths import IMAGE_FOLDERS, LABEL_FOLDERS, is_image_name, most_held_out, split_in, split_named
 from yolov1.datasets.recognition import CONFIGURED, layout_of, main_config, no_labels
 from yolov1.datasets.subsets import ImageList, assign_splits, find_lists, is_list, listed_splits, read_list, voc_folder
@@ -54,9 +54,7 @@ def _read_file(path: Path) -> Dataset:
     if suffix == ".zip":
         return _read_archive(path)
     if suffix in CONFIG_SUFFIXES:
-        builder = Builder(Ledger(Inventory(path.parent)))
-        config = read_config(path, builder.ledger)
-        return _build(path, config.layout, layouts.configured_entries(config, path.parent, builder), builder)
+        return _read_configured(path, path, Builder(Ledger(Inventory(path.parent))))
     if kind in UNSUPPORTED:
         raise FileError(path, UNSUPPORTED[kind])
     layout = kind or {".json": "COCO", ".csv": "CSV"}.get(suffix)  # if it is neither, its reader says what it lacks
@@ -145,16 +143,31 @@ def _read_list(path: Path, builder: Builder) -> Dataset:
     return _build(path, layout, pairs, builder, whole=False)
 
 
+def _read_configured(path: Path, source: Path, builder: Builder) -> Dataset:
+    inventory, config = builder.inventory, read_config(path, builder.ledger)
+    if written_by_detect := RESULTS_MARK in inventory.listing(path.parent).names:
+        inventory.add(path.parent)
+    pairs = list(layouts.configured_entries(config, path.parent, builder))
+    if written_by_detect:  # each later `detect --out` to the same folder made a subfolder
+        named = {inventory.key(entry.image) for entry, _ in pairs}
+        pairs += [
+            (entry, split) for entry, split in _model_labelled(builder) if inventory.key(entry.image) not in named
+        ]
+    return _build(source, config.layout, pairs, builder)
+
+
 def _read_folder(root: Path, source: Path, may_climb: bool = True) -> Dataset:
     builder = _builder_for(root)
     ledger, inventory = builder.ledger, builder.inventory
+    if root.parent.name.lower() in IMAGE_FOLDERS:  # `images/val` has its labels in `labels/val`
+        for folder in label_folders(root, inventory):
+            inventory.add(folder)
     images, texts = inventory.images, inventory.texts
     for folder in inventory.model_labelled:  # each of these has a data.yaml of its own
         images, texts = ([file for file in files if not inventory.is_inside(file, folder)] for files in (images, texts))
     layout, files = layout_of(images, texts)
     if layout == CONFIGURED:
-        config = read_config(path := main_config(root, files), ledger)
-        return _build(source, config.layout, layouts.configured_entries(config, path.parent, builder), builder)
+        return _read_configured(main_config(root, files), source, builder)
     if not layout and not inventory.model_labelled:
         if may_climb and root.resolve().name.lower() in (*IMAGE_FOLDERS, *LABEL_FOLDERS):
             return _read_folder(_above(root), source, False)  # the root is one half of an images-and-labels pair

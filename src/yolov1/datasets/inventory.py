@@ -121,7 +121,8 @@ class Inventory:
             seen.add(self.real(folder))
             yield folder
             for inner in listing.folders:
-                if is_results and not is_dataset_folder(inner.name):  # its images may have boxes drawn on them
+                is_dataset = not is_results or is_dataset_folder(inner.name) or "data.yaml" in self.listing(inner).names
+                if not is_dataset:  # its images may have boxes drawn on them
                     self.unread[inner] = FileError(inner, "is left out, because it is among the results of a command")
                 elif self.real(inner) not in seen:
                     yield from self._walk(inner, seen, True)

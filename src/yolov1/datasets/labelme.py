@@ -40,7 +40,7 @@ def read_labelme(path: Path) -> Labels:
         raise FileError(path, f"is not a LabelMe file: {error}") from None
     labels, shapes = Labels(size=stated_size(file.image_width, file.image_height)), []
     for number, shape in enumerate(file.shapes, 1):
-        kind, place = shape.shape_type or "polygon", f"shape {number}"
+        kind, place = (shape.shape_type or "polygon").strip().lower(), f"shape {number}"
         name = "" if shape.label is None else clean_name(shape.label)
         if kind not in _WITH_AREA:
             labels.rejected.append((f"its {kind[:40]} shapes are not boxes, and are left out", None))

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from yolov1.datasets.ledger import Place
 
 Box = tuple[float, float, float, float]
@@ -13,7 +15,7 @@ Size = tuple[float, float]
 READ_AS_FRACTIONS = "its coordinates are all between 0 and 1, so they are read as fractions of the image"
 
 
-class Row(NamedTuple):
+class Row(Struct, gc=False):
     """One object. Its box is (left, top, right, bottom)."""
 
     name: str
@@ -89,8 +91,9 @@ def join_parts(shapes: Iterable[tuple[Row, object]]) -> list[Row]:
         key = index if group is None else (row.name, group)
         if first := objects.get(key):
             corners = first.box + row.box
-            row = first._replace(box=enclosing(corners[::2], corners[1::2]))
-        objects[key] = row
+            first.box = enclosing(corners[::2], corners[1::2])
+        else:
+            objects[key] = row
     return list(objects.values())
 
 

@@ -11,9 +11,10 @@ from yolov1.datasets.config import Config, is_class_file
 from yolov1.datasets.csvfile import read_csv
 from yolov1.datasets.cvat import read_cvat
 from yolov1.datasets.finder import ImageFinder, Subset
+from yolov1.datasets.inventory import Inventory
 from yolov1.datasets.labelme import read_labelme
 from yolov1.datasets.labels import Annotations, Entry, Labels, Record
-from yolov1.datasets.pairing import label_folders, pair_up
+from yolov1.datasets.pairing import Pairs, label_folders, pair_up
 from yolov1.datasets.paths import IMAGE_FOLDERS, is_dataset_folder, is_image_name, split_in, split_named
 from yolov1.datasets.subsets import UNKNOWN_SUBSET, missing, read_list
 from yolov1.datasets.voc import read_voc
@@ -66,8 +67,7 @@ def configured_entries(config: Config, folder: Path, builder: Builder) -> Iterat
     ledger, inventory = builder.ledger, builder.inventory
     subsets = [(split_named(name), _images_at(place, config, folder, builder)) for name, place in config.subsets]
     pairs = pair_up(list({image: None for _, images in subsets for image in images}), ".txt", ledger, listed=True)
-    above = {inventory.real(outer) for outer in folder.parents} - {inventory.real(folder)}
-    texts = [file for file in inventory.texts if is_class_file(file) and inventory.real(file.parent) not in above]
+    texts = _class_files(folder, pairs, inventory)
     entries = {entry.image: entry for entry in yolo_entries(pairs, texts, builder, config.classes)}
     has_train = any(split == "train" for split, _ in subsets)
     for split, images in subsets:
@@ -76,6 +76,15 @@ def configured_entries(config: Config, folder: Path, builder: Builder) -> Iterat
                 yield entry, split or "train"
             else:
                 ledger.skip(entry.image, UNKNOWN_SUBSET, entry.file)
+
+
+def _class_files(folder: Path, pairs: Pairs, inventory: Inventory) -> list[Path]:
+    """The class lists that concern a configuration: those in its folder, and those among its labels elsewhere."""
+    labels = {label.parts[:-1]: label for label in pairs.values() if label}.values()
+    around = {inventory.real(outer) for label in labels for outer in label.parents}
+    around -= {inventory.real(outer) for outer in folder.parents}
+    files = filter(is_class_file, inventory.texts)
+    return [file for file in files if inventory.is_inside(file, folder) or inventory.real(file.parent) in around]
 
 
 def _images_at(place: Path, config: Config, folder: Path, builder: Builder) -> list[Path]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from yolov1.core.errors import FileError
 from yolov1.core.names import folded
+from yolov1.core.words import counted, listed
 from yolov1.datasets.config import CONFIG_SUFFIXES, is_config
 from yolov1.datasets.formats import UNSUPPORTED, format_of
 from yolov1.datasets.inventory import Inventory
@@ -63,5 +64,9 @@ def no_labels(source: Path, inventory: Inventory) -> FileError:
         if (kind := format_of(file)) in UNSUPPORTED:
             return FileError(file, UNSUPPORTED[kind])
     formats = "YOLO text, VOC or CVAT XML, COCO or LabelMe JSON, or CSV with filename, class, xmin, ymin, xmax and ymax"
-    unread = "".join(f"; {problem}" for problem in list(inventory.unread.values())[:1])
-    return FileError(source, f"has {len(inventory.images)} images and no labels for them: no {formats}{unread}")
+    causes = [f"has {counted(len(inventory.images), 'image')} and no labels for them: no {formats}"]
+    if inventory.texts:
+        causes.append(
+            f"not recognised as labels for these images: {listed([file.name for file in inventory.texts], 3)}"
+        )
+    return FileError(source, "; ".join([*causes, *map(str, list(inventory.unread.values())[:1])]))

@@ -34,7 +34,8 @@ def read_voc(path: Path) -> Labels:
     if are_fractions(row.box for row in labels.rows):
         labels.fractions, labels.repair = True, READ_AS_FRACTIONS
     else:
-        labels.rows = [Row(row.name, _from_zero(row.box), row.place, row.difficult) for row in labels.rows]
+        for row in labels.rows:
+            row.box = _from_zero(row.box)
     return labels
 
 

@@ -14,7 +14,7 @@ from yolov1.datasets.config import ClassList, class_list_near, is_class_file, re
 from yolov1.datasets.labels import Box, Entry, Labels, Row, enclosing
 from yolov1.datasets.ledger import Ledger
 from yolov1.datasets.pairing import Pairs
-from yolov1.datasets.paths import split_in
+from yolov1.datasets.paths import IMAGE_FOLDERS, split_in
 
 
 def yolo_entries(pairs: Pairs, texts: Sequence[Path], builder: Builder, config: ClassList | None = None) -> list[Entry]:
@@ -23,7 +23,9 @@ def yolo_entries(pairs: Pairs, texts: Sequence[Path], builder: Builder, config: 
     lists = _class_lists(texts, ledger, config)
     default = config if config and config.names else None
     if not default and len({one.names for one in lists.values()}) <= 1:
-        default = next(iter(lists.values()), None) or class_list_near(inventory.root) or config or ClassList(None)
+        levels = 1 + (inventory.root.parent.name.lower() in IMAGE_FOLDERS)
+        only = next(iter(lists.values()), None) or class_list_near(inventory.root, levels)
+        default = only or config or ClassList(None)
 
     nearest: dict[tuple[str, ...], ClassList | None] = {}
     groups = defaultdict(list)
