@@ -40,6 +40,19 @@ class ImageFinder:
             index[name.rpartition(".")[0]].append(image)
         return index
 
+    @cached_property
+    def _by_folder_and_name(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for image in self._images:
+            index[name := folded("/".join(image.parts[-2:]))].append(image)
+            index[name.rpartition(".")[0]].append(image)
+        return index
+
+    def _namesakes(self, path: str) -> Sequence[Path]:
+        """The folder narrows the search where names repeat, as the frames of many videos do."""
+        *folders, name = folded(path).rsplit("/", 2)
+        return (folders and self._by_folder_and_name.get(f"{folders[-1]}/{name}")) or self._by_name.get(name, ())
+
     def knows(self, name: str) -> bool:
         return folded(_slashed(name).rpartition("/")[2]) in self._by_name
 
@@ -86,7 +99,7 @@ class ImageFinder:
         is_allowed = cache(lambda parts: may_look_in(Path(*parts)))
         claims = defaultdict(list)
         for name in [name for name, image in found.items() if not image]:
-            namesakes = self._by_name.get(folded(paths[name].rpartition("/")[2]), ())
+            namesakes = self._namesakes(paths[name])
             images = [image for image in namesakes if is_allowed(image.parts[:-1]) and not (taken and image in taken)]
             fit, best = self._best_fits(
                 paths[name], [i for i in images if not confined or inventory.is_inside(i, base)]
