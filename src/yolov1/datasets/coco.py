@@ -124,14 +124,15 @@ def _shared_ids(items: Iterable[tuple[int | str, str]]) -> dict[str, str]:
 
 def _corners(annotation: _Annotation) -> Box | None:
     try:
-        x, y, width, height = map(float, annotation.bbox if isinstance(annotation.bbox, tuple) else ())
+        x, y, width, height = annotation.bbox if isinstance(annotation.bbox, tuple) else ()
+        x, y = float(x), float(y)
+        return x, y, x + float(width), y + float(height)
     except (TypeError, ValueError, OverflowError):
         return None
-    return x, y, x + width, y + height
 
 
 def _area(written: Any) -> float | None:
     try:
-        return float(written) if written and float(written) > 0 else None
+        return area if written and (area := float(written)) > 0 else None
     except (TypeError, ValueError, OverflowError):
         return None

@@ -94,7 +94,9 @@ class ImageFinder:
     def _find(self, subset: Subset, may_look_in: Callable[[Path], bool], taken: Container[Path | None] = ()) -> Found:
         inventory, base = self._inventory, subset.base
         paths = {name: _slashed(name) for name in subset.names}
-        found = {name: inventory.find(base / path) if is_image_name(path) else None for name, path in paths.items()}
+        beside = inventory.listing(base)
+        near = {name for name, path in paths.items() if is_image_name(path) and ("/" in path or beside.spelling(path))}
+        found = {name: inventory.find(base / path) if name in near else None for name, path in paths.items()}
         confined = subset.is_list or any(found.values())
         is_allowed = cache(lambda parts: may_look_in(Path(*parts)))
         claims = defaultdict(list)
