@@ -184,9 +184,13 @@ def test_the_labels_of_another_image_are_refused():
         ASTRONAUT.with_suffix(".xml"),
         write("set/labels/b.txt", "7 0.5 0.5 1 1"),
         write("set/labels/b.xml", voc_xml(cat)),
+        write("mine.json", {"shapes": [], "imagePath": "../b.JPG"}),
     ):
         with pytest.raises(FileError, match=r"labels (astronaut\.jpg|b\.JPG), not a\.jpg"):
             explain(image, labels=labels)
+    for content in (b"", b"no XML", b"<annotation><filename>"):
+        with pytest.raises(FileError, match="XML"):
+            explain(image, labels=write("damaged.xml", content))
     for name, stated in (("a.xml", "stale.jpg"), ("mine.xml", r"C:\photos\A.JPG"), ("mine.xml", "")):
         assert '"loss"' in explain(image, labels=write(name, voc_xml(cat, head=f"<filename>{stated}</filename>"))).html
 

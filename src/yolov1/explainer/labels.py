@@ -1,5 +1,7 @@
 """The ground truth of the image that is explained."""
 
+import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
@@ -9,6 +11,7 @@ from yolov1.core.errors import FileError
 from yolov1.core.files import read_bytes
 from yolov1.core.names import class_numbers, folded
 from yolov1.datasets.dataset import Sample
+from yolov1.datasets.formats import format_of
 from yolov1.datasets.single import sample_of
 from yolov1.media.pictures import SUFFIXES
 
@@ -32,13 +35,20 @@ def _other_image(image: Path, labels: Path) -> str | None:
     """
     if folded(labels.stem) in (folded(image.stem), folded(image.name)):
         return None
-    if labels.suffix.lower() == ".xml":
-        parser = etree.XMLParser(recover=True, resolve_entities=False)
-        root = etree.fromstring(read_bytes(labels).lstrip() or b"<empty/>", parser)
-        stated = PureWindowsPath((root.findtext("filename") or "").strip() if root is not None else "")
-        if stated.name:
-            return None if folded(image.stem) in (folded(stated.stem), folded(stated.name)) else stated.name
+    if (stated := PureWindowsPath(_stated_image(labels).strip())).name:
+        return None if folded(image.stem) in (folded(stated.stem), folded(stated.name)) else stated.name
     folders = (image.parent, labels.parent, labels.parent.parent / "images", labels.parent.parent / "JPEGImages")
     endings = ("", *SUFFIXES, *map(str.upper, SUFFIXES))
     namesakes = (folder / (labels.stem + ending) for folder in folders for ending in endings)
     return next((path.name for path in namesakes if path.suffix.lower() in SUFFIXES and path.is_file()), None)
+
+
+def _stated_image(labels: Path) -> str:
+    """The image that a VOC or LabelMe file names. A damaged file names none, and its reader reports the damage."""
+    with suppress(etree.XMLSyntaxError, ValueError, AttributeError):
+        if format_of(labels) == "LabelMe":
+            return str(json.loads(read_bytes(labels)).get("imagePath") or "")
+        if labels.suffix.lower() == ".xml":
+            parser = etree.XMLParser(recover=True, resolve_entities=False)
+            return etree.fromstring(read_bytes(labels).lstrip(), parser).findtext("filename") or ""
+    return ""

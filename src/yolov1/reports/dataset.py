@@ -49,6 +49,7 @@ def dataset_page(
         backgrounds=figures([sample for sample in samples if not len(sample.boxes)]),
         difficult=figures([sample for sample in samples if sample.difficult.any()]),
         augmented=augmented and gallery((image, "") for image in augmented),
+        left_out=len(findings["left_out"]),
         problem_count=len(findings["problems"]),
         problems=problems_by_kind(findings["problems"]),
         max_kinds=MAX_PROBLEM_KINDS,
