@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The files are `weights/NAME.safetensors` and `.onnx`. They hold the architecture, classes and thresholds."""
+    """Its file, `weights/NAME.onnx` or `.safetensors`, holds its architecture, its classes and its thresholds.
+
+    A float model needs only one of the two. An int8 graph has the float tensors beside it, for fine-tuning.
+    """
 
     summary: str
     in_wheel: bool = True

@@ -15,6 +15,13 @@ SUFFIXES = (".onnx", ".safetensors", ".xml")
 
 def model_file(source: AnyPath, suffix: str) -> Path:
     """The file of a shipped model's name or of a run's folder, with `suffix` if there is one; or the file itself."""
+    try:
+        return _model_file(source, suffix)
+    except OSError as error:
+        raise FileError(source, error) from None
+
+
+def _model_file(source: AnyPath, suffix: str) -> Path:
     path = Path(source).expanduser()
     if isinstance(source, str) and source in CHECKPOINTS:
         if not isinstance(source, ShippedName) and any(path.glob("model.*")):

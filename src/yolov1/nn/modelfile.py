@@ -13,7 +13,7 @@ from torch import Tensor
 from yolov1.core.catalogue import DEFAULT_MODEL
 from yolov1.core.errors import FileError, OptionError, require
 from yolov1.core.files import AnyPath, replacing
-from yolov1.core.locate import model_file
+from yolov1.core.locate import PACKAGE, model_file
 from yolov1.core.spec import MAX_SIZE, METADATA_KEY, ModelSpec
 from yolov1.nn.model import Model
 from yolov1.nn.transfer import new_model, transfer_weights
@@ -37,10 +37,28 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         raise FileError(path, f"is damaged or not a safetensors file: {error}") from None
 
 
+def _shipped_graphs_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """A float model is in the wheel only once, as a graph that has every tensor under its name in torch."""
+    import onnx
+
+    proto = onnx.load(path)
+    tensors = {
+        tensor.name.removeprefix("network.").removesuffix(".half"): torch.tensor(onnx.numpy_helper.to_array(tensor))
+        for tensor in proto.graph.initializer
+        if tensor.name.startswith("network.")
+    }
+    return tensors, {entry.key: entry.value for entry in proto.metadata_props}
+
+
 def read_weights(source: AnyPath) -> tuple[ModelSpec, dict[str, Tensor], Path]:
     """The spec and float32 tensors of a shipped model, a run's folder or a file, and the file that held them."""
     path = model_file(source, ".safetensors")
-    tensors, metadata = read_tensors(path)
+    if path.suffix.lower() == ".safetensors":
+        tensors, metadata = read_tensors(path)
+    elif path.is_relative_to(PACKAGE):
+        tensors, metadata = _shipped_graphs_tensors(path)
+    else:
+        raise FileError(path, "is an exported graph, which torch cannot load; give the model's .safetensors file")
     spec = ModelSpec.from_json(metadata.get(METADATA_KEY), path)
     tensors = {name: t.float() if t.is_floating_point() else t for name, t in tensors.items()}
     if not all(t.sum().isfinite() for t in tensors.values()):
