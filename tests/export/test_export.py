@@ -65,8 +65,7 @@ def test_int8_is_measured_and_runs(cli, trained, shapes, format):
 
 
 def test_an_int8_model_that_loses_too_much_is_not_kept(trained, shapes, monkeypatch):
-    def ruined(path, *_):
-        model = onnx.load(path)
+    def ruined(model, *_):
         weight = next(tensor for tensor in model.graph.initializer if tensor.name.endswith("out.weight"))
         weight.raw_data = bytes(len(weight.raw_data))
         return model

@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from support import sample
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from yolov1.core.presets import PRESETS
@@ -21,6 +22,7 @@ from yolov1.training import data, start
 from yolov1.training.augment import AUGMENTATIONS, Augmentation
 from yolov1.training.cpu import Depthwise, speed_up
 from yolov1.training.data import ImageCache, Labels, batch_indices
+from yolov1.training.defaults import input_size
 from yolov1.training.distributed import ProcessGroup
 from yolov1.training.objective import DetectionObjective
 from yolov1.training.optimisers import Optimiser, lr_factor, orthogonalised, stages
@@ -208,3 +210,21 @@ def test_vgg16_takes_timms_convolutions(monkeypatch):
     x = torch.rand(1, 3, 64, 64)
     torch.testing.assert_close(model.network.layers[:18](x), source(x)[0])
     assert model.spec.input == "imagenet"
+
+
+@pytest.mark.parametrize(
+    ("box", "pixels", "options", "size", "reason"),
+    [
+        (0.2, 1000, {}, None, ""),
+        (0.05, 1000, {}, 640, "under 22 pixels wide at 448 px, so the input is raised to 640 px."),
+        (0.01, 1000, {}, 768, "the most that is chosen"),
+        (0.01, 400, {}, 608, "detail"),
+        (0.01, 1000, {"minutes": 2}, 544, "time"),
+        (0.01, 1000, {"minutes": 1}, None, ""),
+    ],
+)
+def test_small_objects_get_a_larger_input_if_the_time_allows(box, pixels, options, size, reason, monkeypatch):
+    monkeypatch.setattr("yolov1.training.defaults.usable_cores", lambda: 2)
+    samples, said = [replace(sample([[0, 0, box * pixels, box * pixels]], [0]), width=pixels, height=pixels)] * 30, []
+    assert input_size(Recipe(**options), PRESETS["small"], samples, CPU, said.append) == size
+    assert reason in "".join(said) and len(said) == bool(size)

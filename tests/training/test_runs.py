@@ -30,7 +30,7 @@ QUICK = {"size": 64, "epochs": 4, "batch": 4, "quiet": True}
 @pytest.fixture(autouse=True)
 def no_export(monkeypatch):
     """Exporting takes longer than these runs do. The `trained` fixture does it once."""
-    monkeypatch.setattr(validation, "export_onnx", lambda *_: None)
+    monkeypatch.setattr(validation, "export_for_detection", lambda *_: None)
 
 
 def metrics(folder):
@@ -133,15 +133,15 @@ train({str(shapes)!r}, out="killed", **{QUICK})
 def test_overfitted_weights_are_drawn_back_to_the_best(shapes, monkeypatch, scores, share):
     seen = []
 
-    def detect(self, model, samples):
+    def validate(self, model, samples):
         seen.append(model.network.out.weight.clone())
         return real(self, model, samples)
 
-    real = validation.DetectionValidator._detect
-    monkeypatch.setattr(validation.DetectionValidator, "_detect", detect)
+    real = validation.DetectionValidator._validate
+    monkeypatch.setattr(validation.DetectionValidator, "_validate", validate)
     monkeypatch.setattr(validation, "tolerated_fall", lambda _: 0.005)
     monkeypatch.setattr(validation, "mean_ap", lambda _: {"map_voc12": scores[len(seen) - 1]})
-    final = load_model(train(shapes, **QUICK)).network.out.weight
+    final = load_model(train(shapes, **QUICK | {"epochs": 2})).network.out.weight
     assert not torch.equal(seen[0], seen[1])
     assert torch.equal(final, seen[1].lerp(seen[0], share))
 
@@ -154,7 +154,7 @@ def test_a_kill_after_the_weights_were_chosen_does_not_choose_again(shapes, monk
     monkeypatch.setattr(validation, "tolerated_fall", lambda _: 0.005)
     monkeypatch.setattr(validation, "mean_ap", lambda _: {"map_voc12": next(scores)})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(validation, "export_onnx", killed)
+        patch.setattr(validation, "export_for_detection", killed)
         train(shapes, out="run", **QUICK)
     shutil.copy("run/model.safetensors", "chosen.safetensors")
     assert_same_weights(train(out="run", resume=True), "chosen.safetensors")

@@ -2,11 +2,13 @@
 
 import shutil
 import tempfile
+import timeit
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
+import numpy as np
 import onnx
 
 from yolov1.core.errors import FileError, Yolov1Error, optional_imports, require
@@ -15,17 +17,21 @@ from yolov1.core.locate import model_file
 from yolov1.core.parallel import usable_cores
 from yolov1.core.spec import ModelSpec, overridden
 from yolov1.datasets.checks import drop_undecodable
-from yolov1.datasets.dataset import Dataset
+from yolov1.datasets.dataset import Dataset, Sample
 from yolov1.datasets.discovery import load_dataset
 from yolov1.datasets.splits import spread
+from yolov1.evaluation.evaluator import detect_samples
+from yolov1.evaluation.matching import match
+from yolov1.evaluation.summary import mean_ap
 from yolov1.export.final_boxes import with_final_boxes
 from yolov1.export.onnx import save_onnx, set_spec, to_onnx
-from yolov1.export.quantise import measure, quantise
+from yolov1.export.quantise import CALIBRATION_IMAGES, network_inputs, quantise
 from yolov1.export.verify import verify, verify_final_boxes
+from yolov1.inference.detector import Detector
 from yolov1.inference.engines import Engine, OnnxEngine, OpenVinoEngine
 from yolov1.nn.modelfile import load_model
 
-SCORED_PICTURES = 1000
+SCORED_IMAGES = 1000
 
 
 def export_model(
@@ -57,10 +63,12 @@ def export_model(
         if nms:
             verify_final_boxes(graph, source)
         if dataset:
-            graph = quantise(exact, spec, next(iter(dataset.splits.values())))
+            graph = quantise(
+                graph, spec, network_inputs(next(iter(dataset.splits.values())), CALIBRATION_IMAGES, spec.size)
+            )
             save_onnx(graph, small := Path(scratch) / "int8" / "model.onnx")
             path, quantised = _in_format(small, format)
-            _judge(engine, quantised, dataset, max_loss, say)
+            _compare_int8(engine, quantised, dataset, max_loss, say)
         if nms:
             save_onnx(with_final_boxes(graph, spec), path)
         folder = results_folder(None if out is None else Path(out), "export")
@@ -71,7 +79,7 @@ def export_model(
 
 
 def _traced_before(model: AnyPath, spec: ModelSpec) -> onnx.ModelProto | None:
-    """The graph that a run or a shipped model has beside its tensors. Tracing it again takes seconds."""
+    """The float graph that a run or a shipped model has beside its tensors. Tracing it again takes seconds."""
     file = model_file(model, ".onnx")
     with suppress(FileError):  # a damaged one is a reason to export
         if file.suffix == ".onnx" and OnnxEngine(file, 1).spec == spec:
@@ -88,11 +96,25 @@ def _in_format(path: Path, format: str) -> tuple[Path, Engine]:
     return path.with_suffix(".xml"), OpenVinoEngine(path.with_suffix(".xml"), usable_cores(), exact=True)
 
 
-def _judge(before: Engine, after: Engine, dataset: Dataset, max_loss: float, say: Callable[[str], object]) -> None:
+class _Measured(NamedTuple):
+    map_voc12: float
+    milliseconds: float
+    """The network alone, for one image."""
+
+
+def _measure(engine: Engine, samples: list[Sample], names: tuple[str, ...]) -> _Measured:
+    score = mean_ap(match(samples, names, detect_samples(Detector(engine), samples)))["map_voc12"]
+    pixels = np.stack(network_inputs(samples, 1, engine.spec.size))
+    return _Measured(score, 1000 * float(np.median(timeit.repeat(lambda: engine.run(pixels), number=1, repeat=30))))
+
+
+def _compare_int8(
+    before: Engine, after: Engine, dataset: Dataset, max_loss: float, say: Callable[[str], object]
+) -> None:
     split = next(name for name in ("val", "test", "train") if name in dataset.splits)
-    samples = drop_undecodable(spread(dataset.splits[split], SCORED_PICTURES), [])
-    old, new = (measure(engine, samples, dataset.names) for engine in (before, after))
-    say(f"All-point mAP on {len(samples)} {split} pictures, and the network's time with {before.name}:")
+    samples = drop_undecodable(spread(dataset.splits[split], SCORED_IMAGES), [])
+    old, new = (_measure(engine, samples, dataset.names) for engine in (before, after))
+    say(f"All-point mAP on {len(samples)} {split} images, and the network's latency with {before.name}:")
     for name, measured in (("float32", old), ("int8", new)):
         say(f"  {name:8}{100 * measured.map_voc12:5.1f}  {measured.milliseconds:6.1f} ms")
     if not old.map_voc12:

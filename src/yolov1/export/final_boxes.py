@@ -72,4 +72,5 @@ def with_final_boxes(network: onnx.ModelProto, spec: ModelSpec) -> onnx.ModelPro
 
 def hard_selection(spec: ModelSpec) -> Selection:
     how = spec.selection
-    return replace(how, rule="all", nms="hard", vote=1, iou=how.iou if how.nms == "hard" else 0.45)
+    iou = how.iou if how.nms == "hard" else 0.45
+    return replace(how, rule="all", nms="hard", vote=1, iou=iou, cross_class_iou=1, agnostic_nms=False)

@@ -4,6 +4,7 @@ import logging
 import warnings
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import onnx
 import torch
@@ -14,10 +15,13 @@ from onnxscript.rewriter.pattern import RewriteRule
 from yolov1.core.detections import Outputs
 from yolov1.core.errors import Yolov1Error
 from yolov1.core.files import replacing
+from yolov1.core.layers import LAYERS_KEY
 from yolov1.core.spec import METADATA_KEY, ModelSpec
 from yolov1.nn.model import Model
+from yolov1.nn.summary import summarise_layers
 
 OPSET = 18
+INPUT = "pictures"
 
 
 def to_onnx(model: Model) -> onnx.ModelProto:
@@ -29,7 +33,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         program = torch.onnx.export(
             model.eval(),
             (torch.zeros(2, model.spec.size, model.spec.size, 3, dtype=torch.uint8),),
-            input_names=["pictures"],
+            input_names=[INPUT],
             output_names=Outputs._fields,
             dynamic_shapes=({0: "batch"},),
             opset_version=OPSET,
@@ -56,7 +60,12 @@ def to_onnx(model: Model) -> onnx.ModelProto:
 
 
 def set_spec(proto: onnx.ModelProto, spec: ModelSpec) -> None:
-    helper.set_model_props(proto, {METADATA_KEY: spec.to_json()})
+    """Store the spec, and the table of layers that `summary` and `explain` show without torch."""
+    layers = {entry.key: entry.value for entry in proto.metadata_props}.get(LAYERS_KEY)
+    if layers is None:
+        with torch.device("meta"):
+            layers = msgspec.json.encode(summarise_layers(Model(spec).network, spec.size)).decode()
+    helper.set_model_props(proto, {METADATA_KEY: spec.to_json(), LAYERS_KEY: layers})
 
 
 def _store_halves(graph: onnx.GraphProto) -> None:

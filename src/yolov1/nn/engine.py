@@ -14,7 +14,7 @@ from yolov1.nn.model import Model
 class TorchEngine:
     """Runs a model eagerly in float32, one batch at a time."""
 
-    def __init__(self, model: Model, device: torch.device, exact: bool = True) -> None:
+    def __init__(self, model: Model, device: torch.device) -> None:
         self.spec, self.name = model.spec, f"torch on {device}"
         self.batch = {"cuda": 16, "mps": 8}.get(device.type, 1)
         self._model, self._device, self._lock = to_device(model, device).eval(), device, threading.Lock()

@@ -13,7 +13,10 @@ from yolov1.nn.backbones import size_step, timm_backbone
 from yolov1.nn.blocks import ConvNorm, MakeActivation, build_blocks
 from yolov1.nn.plain import last_layer
 
-ACTIVATIONS = {"leaky": partial(nn.LeakyReLU, 0.1, inplace=True), "relu": partial(nn.ReLU, inplace=True)}
+ACTIVATIONS: dict[str, MakeActivation] = {
+    "leaky": partial(nn.LeakyReLU, 0.1, inplace=True),
+    "relu": partial(nn.ReLU, inplace=True),
+}
 
 
 def input_step(spec: ModelSpec) -> int:

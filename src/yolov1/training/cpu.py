@@ -25,7 +25,7 @@ def speed_up(module: nn.Module) -> None:
         elif type(part) is Gate:
             part.pool = _pooled
         elif type(part).__name__ == "SqueezeExcite" and hasattr(part, "conv_reduce"):
-            part.forward = partial(_squeeze_excite, part)  # type: ignore[method-assign]
+            part.forward = partial(_squeeze_excite, part)
 
 
 def _pooled(x: Tensor) -> Tensor:

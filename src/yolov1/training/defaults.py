@@ -5,27 +5,57 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import nn
 
+from yolov1.core.boxes import area
 from yolov1.core.parallel import usable_cores
 from yolov1.core.recipe import BaseRecipe, Recipe
 from yolov1.core.spec import ModelSpec
 from yolov1.datasets.dataset import Sample
-from yolov1.datasets.splits import TOO_FEW_TO_SPLIT
+from yolov1.datasets.splits import TOO_FEW_TO_SPLIT, spread
 from yolov1.nn.backbones import has_fixed_size
 from yolov1.nn.devices import has_bfloat16
 from yolov1.nn.model import Model
+from yolov1.nn.modern import input_step
 from yolov1.training.distributed import ProcessGroup
 
 R = TypeVar("R", bound=BaseRecipe)
-PAPER_RATE = 0.005  # the paper's 0.01 at batch 64, halved as Darknet's gradient is half that of its loss
+SMALL_OBJECT_PIXELS = 32  # two cells of the grid
+LARGEST_DEFAULT_SIZE = {False: 768, True: 1024}  # on a CPU, and on a GPU
+IMAGES_PER_CORE_SECOND = 15  # at 448 pixels
+# Darknet's gradient is half that of the paper's loss. So half of the paper's learning rate of 0.01 takes the same
+# steps, and twice its weight decay of 0.0005 then shrinks the weights as much.
+PAPER_RATE, PAPER_WEIGHT_DECAY = 0.005, 0.001
 
 
 def input_size(
     recipe: Recipe, start: ModelSpec, samples: Sequence[Sample], group: ProcessGroup, say: Callable[[str], object]
 ) -> int | None:
-    return None
+    """A larger input than the start's if the objects are small and the time allows; None to keep the start's."""
+    if start.plain or has_fixed_size(start.backbone):
+        return None
+    boxes = np.concatenate([sample.objects()[0] for sample in spread(samples, 2000)])
+    side = float(np.quantile(np.sqrt(area(boxes)), 0.25)) if len(boxes) else 1  # as a fraction of the image
+    step, on_gpu = input_step(start), group.device.type == "cuda"
+    limits = {
+        "": SMALL_OBJECT_PIXELS / max(side, 1e-6),
+        ", as far as the images have detail": 1.5 * float(np.median([max(s.width, s.height) for s in samples])),
+        ", the most that is chosen for you": LARGEST_DEFAULT_SIZE[on_gpu],
+    }
+    if recipe.minutes and not on_gpu:
+        images = 60 * recipe.minutes * IMAGES_PER_CORE_SECOND * min(usable_cores(), 8)
+        limits[", as far as the time allows"] = 448 * math.sqrt(images / max(2400, 10 * len(samples)))
+    limit = min(limits, key=limits.__getitem__)
+    size = step * round(limits[limit] / step)
+    if size < 1.1 * start.size:
+        return None
+    say(
+        f"A quarter of the objects would be under {side * start.size:.0f} pixels wide at {start.size} px, "
+        f"so the input is raised to {size} px{limit}. --size overrides this."
+    )
+    return size
 
 
 def detection_defaults(recipe: Recipe, model: Model, images: int, group: ProcessGroup, teaches_grid: bool) -> Recipe:
@@ -91,7 +121,7 @@ def _shared_defaults(
     return filled(
         replace(recipe, batch=batch, size=spec.size),
         chunk=min(batch // group.world_size, max(1, int(room / (250e6 * (spec.size / 448) ** 2)))),
-        weight_decay=5e-4 if recipe.optimiser == "sgd" else 0.05,
+        weight_decay=PAPER_WEIGHT_DECAY if recipe.optimiser == "sgd" else 0.05,
         precision="bfloat16" if has_bfloat16(group.device) else "float16" if on_cuda else "float32",
         compile=False,
         cuda_graphs=False,

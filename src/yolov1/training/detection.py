@@ -78,7 +78,7 @@ def train(
         )
 
         # Loop. The validator scores the weights along the way, and saves the model.
-        run.begin(recipe, spec, training_set.fingerprint(), teacher and teacher.digest)
+        run.begin(recipe, spec, training_set.fingerprint(), teacher.digest if teacher else None)
         if not run.state.finished:
             fit(run, objective, training_set, DetectionValidator(run, model, splits))
         return run.result()

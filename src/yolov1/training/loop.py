@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from markupsafe import Markup
 from torch import nn
 
 from yolov1.nn.devices import to_device
-from yolov1.reports.html import Html
 from yolov1.training import cpu
 from yolov1.training.checkpoint import Stateful
 from yolov1.training.data import ImageCache, TrainingSet, batch_indices, load_batches
@@ -29,7 +29,7 @@ class Validator(Protocol):
     """How many images a validation during the run looks at."""
     finishing_seconds: float
     """A guess at how long `finish` takes."""
-    gallery: Html | None
+    gallery: Markup | None
     """Predictions from the last validation, for the run's page."""
 
     def validate_start(self, model: nn.Module) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from markupsafe import Markup
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -27,7 +28,6 @@ from yolov1.nn.model import Normalise
 from yolov1.nn.modelfile import save_weights
 from yolov1.nn.paper import table
 from yolov1.nn.plain import stack
-from yolov1.reports.html import Html
 from yolov1.training.augment import chosen_augmentation
 from yolov1.training.data import Labels, TrainingSet
 from yolov1.training.defaults import pretraining_defaults
@@ -136,7 +136,7 @@ class TrunkObjective(Objective):
 class TrunkValidator:
     """Measures accuracy, or similarity to the teacher, and saves the latest weights."""
 
-    gallery: Html | None = None
+    gallery: Markup | None = None
 
     def __init__(self, run: Run, spec: ModelSpec, teacher: TimmTeacher | None, val: list[tuple[Path, int]]) -> None:
         self._run, self._spec, self._teacher, self._val = run, spec, teacher, val

@@ -185,6 +185,8 @@ def open_run(
 def _default_parent(data: Sequence[Path]) -> Path:
     """`runs` in the current folder or, if that lies in a dataset, beside the dataset."""
     here = Path.cwd()
-    roots = [path.resolve() if path.is_dir() else path.resolve().parent for path in data]
+    roots = [
+        path.resolve() if path.is_dir() else path.resolve().parent for path in data if path.suffix.lower() != ".zip"
+    ]
     around = [root for root in roots if here.is_relative_to(root)]
     return min(around).parent / "runs" if around else Path("runs")

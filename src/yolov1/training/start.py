@@ -11,7 +11,7 @@ from yolov1.core.errors import require
 from yolov1.core.names import class_numbers
 from yolov1.core.presets import PRESETS
 from yolov1.core.recipe import Recipe
-from yolov1.core.spec import ModelSpec, Selection, TrainingRecord, overridden
+from yolov1.core.spec import ModelSpec, TrainingRecord, overridden
 from yolov1.core.words import listed
 from yolov1.nn.backbones import expected_input, timm_backbone
 from yolov1.nn.model import Model
@@ -90,8 +90,6 @@ def _spec(recipe: Recipe, old: ModelSpec, names: tuple[str, ...]) -> ModelSpec:
     output = recipe.output or ("modern" if recipe.loss == "modern" and not old.logits else None)
     spec = overridden(spec, boxes=recipe.boxes, output=output, input=recipe.input)
     require(recipe.loss != "modern" or spec.logits, "the modern loss needs the modern output")
-    # Soft-NMS pays where many cells answer for each object.
-    spec = replace(spec, selection=Selection(nms="linear", iou=0.3, vote=0.8) if spec.logits else Selection(vote=0.7))
     if spec.plain:
         fixed = recipe.init and recipe.batch_norm not in (None, old.batch_norm)
         require(not fixed, f"{recipe.init} was trained {'with' if old.batch_norm else 'without'} batch norm")

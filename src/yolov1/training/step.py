@@ -50,7 +50,8 @@ class TrainStep:
         return self._graphs[size](*tensors)
 
     def on_device(self, size: int, all_draws: Tensor, *batch: Tensor) -> dict[str, Tensor]:
-        recipe, total = self._recipe, {}
+        recipe = self._recipe
+        total: dict[str, Tensor] = {}
         count = math.ceil(len(all_draws) / (recipe.chunk or len(all_draws)))
         precision = getattr(torch, recipe.precision or "float32")
         # Gradient accumulation: the batch goes through the network in `count` chunks.

@@ -4,26 +4,30 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from markupsafe import Markup
+
 from yolov1.core.files import write_text
+from yolov1.core.nms import default_selection
 from yolov1.core.recipe import Recipe
+from yolov1.core.selection import Selection
 from yolov1.core.spec import ModelSpec
 from yolov1.datasets.checks import drop_undecodable
 from yolov1.datasets.dataset import Sample
 from yolov1.datasets.splits import Splits, spread, trained_on
+from yolov1.evaluation.evaluator import detect_samples
 from yolov1.evaluation.matching import Matches, match
 from yolov1.evaluation.summary import mean_ap
 from yolov1.evaluation.voc import best_threshold
-from yolov1.export.onnx import export_onnx
+from yolov1.export.deployment import export_for_detection
 from yolov1.inference.detector import Detector
 from yolov1.inference.result import Result
 from yolov1.media.drawing import draw
 from yolov1.nn.engine import TorchEngine
 from yolov1.nn.losses import Loss, PaperLoss
 from yolov1.nn.model import Model
-from yolov1.nn.modelfile import load_model, read_weights, save_model
-from yolov1.reports.html import Html, gallery
+from yolov1.nn.modelfile import read_weights, save_model
+from yolov1.reports.html import gallery
 from yolov1.reports.samples import thumbnail
-from yolov1.scoring import detect_samples
 from yolov1.training.run import Run
 
 INTERIM_IMAGES = 250  # the most that a validation before the last looks at
@@ -36,12 +40,14 @@ def tolerated_fall(objects: int) -> float:
 
 
 def with_training_record(spec: ModelSpec, splits: Splits, recipe: Recipe, loss: Loss) -> ModelSpec:
-    """The spec with the digests of the training images, and notes on the run."""
+    """The spec with the digests of the training images, postprocessing that suits them, and notes on the run."""
     notes: dict[str, Any] = {"images": len(splits.train), "loss": Path(recipe.loss or "").name}
     if isinstance(loss, PaperLoss):
         notes["paper_loss"] = asdict(loss)
     record = replace(spec.training, images=trained_on(spec, splits.digests), held_out=splits.held_out)
-    return replace(spec, training=record, provenance=spec.provenance | notes)
+    # The paper's networks keep the paper's postprocessing: every class of every box, and hard NMS.
+    selection = Selection() if spec.plain else default_selection(s.objects() for s in spread(splits.train, 2000))
+    return replace(spec, selection=selection, training=record, provenance=spec.provenance | notes)
 
 
 class Validation(NamedTuple):
@@ -61,7 +67,7 @@ class DetectionValidator:
         self._run, self._spec, self._splits = run, model.spec, splits
         self._interim = spread(splits.val, INTERIM_IMAGES)
         self.images = len(self._interim)
-        self.gallery: Html | None = None
+        self.gallery: Markup | None = None
         millions = sum(weight.numel() for weight in model.parameters()) / 1e6
         an_image = 0.002 if run.group.device.type == "cuda" else 0.015 * millions**0.5 * (model.spec.size / 448) ** 2
         self.finishing_seconds = 13 + 0.15 * millions + 3 * an_image * len(splits.val)  # the export, and validations
@@ -85,7 +91,7 @@ class DetectionValidator:
         if not validation or len(self._splits.val) > len(self._interim):
             validation = self._validate(model, self._splits.val)
         scores = self._save(model, validation, final=True)
-        export_onnx(load_model(self._run.folder), self._run.folder / "model.onnx")
+        export_for_detection(self._run.folder, self._splits.train, self._interim, self._run.reporter.say)
         return scores
 
     def _choose_weights(self, model: Model) -> Validation | None:
@@ -111,13 +117,13 @@ class DetectionValidator:
             validation = self._validate(model, self._interim)
         return validation
 
-    def _detect(self, model: Model, samples: list[Sample]) -> list[Result]:
-        device = self._run.group.device
+    def _detector(self, model: Model) -> Detector:
+        model.spec, device = self._spec, self._run.group.device
         threads = None if device.type == "cuda" else 1  # on a CPU, torch has the cores; MPS must keep to one thread
-        return detect_samples(Detector(TorchEngine(model, device), threads=threads), samples)
+        return Detector(TorchEngine(model, device), threads=threads)
 
     def _validate(self, model: Model, samples: list[Sample]) -> Validation:
-        found = self._detect(model, samples)
+        found = detect_samples(self._detector(model), samples)
         matches = match(samples, self._spec.names, found)
         return Validation(found, matches, mean_ap(matches))
 
@@ -126,10 +132,13 @@ class DetectionValidator:
 
     def _save(self, model: Model, validation: Validation, final: bool) -> dict[str, float]:
         """Save a model with its score, and with the threshold that has the best F1."""
-        matches, samples = validation.matches, validation.matches.samples
-        if final and matches.object_counted.sum() < OBJECTS_TO_CHOOSE_THRESHOLD:
-            extra = drop_undecodable(spread(self._splits.train, 16), [])
-            matches = match([*samples, *extra], self._spec.names, validation.found + self._detect(model, extra))
+        found, matches = validation.found, validation.matches
+        if final:  # mAP is measured with other postprocessing than `detect` uses, and that needs another threshold
+            few = matches.object_counted.sum() < OBJECTS_TO_CHOOSE_THRESHOLD
+            extra = drop_undecodable(spread(self._splits.train, 16), []) if few else []
+            samples = spread(self._splits.val, 2 * INTERIM_IMAGES) + extra
+            found = self._detector(model)([sample.path for sample in samples], threshold=0.01)
+            matches = match(samples, self._spec.names, found)
         threshold = best_threshold(matches)["threshold"]
         model.spec = replace(
             self._spec,
@@ -137,6 +146,6 @@ class DetectionValidator:
             training=replace(self._spec.training, score=validation.map, final=final),
         )
         save_model(model, self._run.model_file)
-        shown = spread(list(zip(samples, validation.found, strict=True)), 8)
+        shown = spread(list(zip(matches.samples, found, strict=True)), 8)
         self.gallery = gallery((draw(thumbnail(s), f[f.scores >= threshold]), s.path.name) for s, f in shown)
         return self._named(validation.scores) | {"threshold": threshold}
