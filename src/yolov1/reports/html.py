@@ -12,8 +12,6 @@ from PIL import Image
 
 from yolov1.core.words import counted, percent
 
-Html = Markup
-
 
 @cache
 def _environment() -> Environment:
