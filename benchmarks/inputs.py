@@ -1,4 +1,4 @@
-"""Inputs of any size, made in the current folder from the pictures in its `photos`. Their labels are random."""
+"""Inputs of any size, made in the current folder from the images in its `photos`. Their labels are random."""
 
 import json
 import math
@@ -34,8 +34,8 @@ def _box() -> list[float]:
 
 
 @cache
-def pictures(count: int) -> str:
-    return _link(Path(f"pictures-{count}"), count)
+def images(count: int) -> str:
+    return _link(Path(f"images-{count}"), count)
 
 
 @cache
@@ -70,16 +70,16 @@ def clip(frames: int, width: int, height: int) -> str:
 
 @cache
 def yolo_set(count: int, boxes: int = 8, classes: int = 20) -> str:
-    """`count` training pictures, and a tenth as many other ones for validation."""
+    """`count` training images, and a tenth as many other ones for validation."""
     root = Path(f"yolo-{count}-{boxes}-{classes}").absolute()
     _link(root / "train/images", count)
     (root / "val/images").mkdir(parents=True)
     for number in range(count // 10):  # a byte more, so that they are no copies
         (root / f"val/images/{number}.jpg").write_bytes(b"\xff\xd8\xff" + chance.choice(_photos()).read_bytes()[2:])
-    for picture in list(root.glob("*/images/*")):
-        (labels := picture.parents[1] / "labels").mkdir(exist_ok=True)
+    for image in list(root.glob("*/images/*")):
+        (labels := image.parents[1] / "labels").mkdir(exist_ok=True)
         rows = (" ".join(map(str, [chance.randrange(classes), *_box()])) for _ in range(boxes))
-        (labels / f"{picture.stem}.txt").write_text("\n".join(rows))
+        (labels / f"{image.stem}.txt").write_text("\n".join(rows))
     names = [*PRESETS["small"].names, *(f"class {number}" for number in range(20, classes))]
     (root / "data.yaml").write_text(f"path: {root}\ntrain: train/images\nval: val/images\nnames: {json.dumps(names)}")
     return str(root / "data.yaml")
@@ -87,7 +87,7 @@ def yolo_set(count: int, boxes: int = 8, classes: int = 20) -> str:
 
 @cache
 def coco_set(count: int) -> str:
-    """30 boxes a picture, with outlines as COCO has: 25 kB a picture."""
+    """30 boxes an image, with outlines as COCO has: 25 kB an image."""
     folder = Path(_link(Path(f"coco-{count}"), count))
     outline = json.dumps([[round(chance.uniform(0, 500), 2) for _ in range(92)]])
     images = [{"id": number, "file_name": f"{number}.jpg", "width": 500, "height": 375} for number in range(count)]

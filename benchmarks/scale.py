@@ -1,6 +1,6 @@
 """Time every verb and every public Python call, on small and on large inputs, beside Ultralytics' yolo26n.
 
-python benchmarks/scale.py FOLDER_OF_PICTURES [--only WORD] [--no-peer]
+python benchmarks/scale.py FOLDER_OF_IMAGES [--only WORD] [--no-peer]
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import cyclopts
 from harness import HERE, hardware, peer_python, timed_process
-from inputs import class_folders, clip, coco_set, darknet_files, phone_photos, pictures, yolo_set
+from inputs import class_folders, clip, coco_set, darknet_files, images, phone_photos, yolo_set
 
 import yolov1
 from yolov1.media.sources import expand
@@ -86,24 +86,24 @@ EXPORT = Job("`export`, `export_model`", "export {}", "export_model('{}')")
 LOAD_MODEL = Job("`load_model`", python="load_model('{}')")
 DARKNET = Job("`import-darknet`", "import-darknet {}.cfg {}.weights")
 
-CROWDED = "100 pictures of 500 boxes, 1,000 classes", partial(yolo_set, 100, 500, 1000)
+CROWDED = "100 images of 500 boxes, 1,000 classes", partial(yolo_set, 100, 500, 1000)
 CASES: list[tuple[Job, str, Callable[[], str]]] = [
-    (ONE, "a picture", partial(pictures, 100)),
+    (ONE, "an image", partial(images, 100)),
     (ONE, "a 12-megapixel photo", partial(phone_photos, 20)),
-    (DETECT, "100 pictures", partial(pictures, 100)),
-    (DETECT, "1,000 pictures", partial(pictures, 1000)),
-    (DETECT._replace(python="", peer=""), "10,000 pictures", partial(pictures, 10_000)),
+    (DETECT, "100 images", partial(images, 100)),
+    (DETECT, "1,000 images", partial(images, 1000)),
+    (DETECT._replace(python="", peer=""), "10,000 images", partial(images, 10_000)),
     (DETECT, "20 12-megapixel photos", partial(phone_photos, 20)),
-    (DRAW, "100 pictures", partial(pictures, 100)),
+    (DRAW, "100 images", partial(images, 100)),
     (DRAW, "20 12-megapixel photos", partial(phone_photos, 20)),
-    (CROWD, "100 pictures", partial(pictures, 100)),
+    (CROWD, "100 images", partial(images, 100)),
     (TILE, "a 12-megapixel photo", partial(phone_photos, 20)),
     (DETECT, "200 frames of 720p", partial(clip, 200, 1280, 720)),
     (DRAW, "200 frames of 720p", partial(clip, 200, 1280, 720)),
     (DRAW, "200 frames of 4K", partial(clip, 200, 3840, 2160)),
     (RECORD, "200 small frames", partial(clip, 200, 320, 240)),
     (RECORD, "20,000 small frames", partial(clip, 20_000, 320, 240)),
-    (EXPLAIN, "a picture", partial(pictures, 100)),
+    (EXPLAIN, "an image", partial(images, 100)),
     (EXPLAIN, "a 12-megapixel photo", partial(phone_photos, 20)),
     (LOAD, "5,500 label files", partial(yolo_set, 5000)),
     (LOAD, "55,000 label files", partial(yolo_set, 50_000)),
@@ -112,14 +112,14 @@ CASES: list[tuple[Job, str, Callable[[], str]]] = [
     (CHECK, "55,000 label files", partial(yolo_set, 50_000)),
     (CHECK, "a 500 MB COCO file", partial(coco_set, 20_000)),
     (CHECK_PAGE, *CROWDED),
-    (EVAL, "100 pictures", partial(yolo_set, 100)),
-    (EVAL, "1,000 pictures", partial(yolo_set, 1000)),
-    (TRAIN, "100 pictures", partial(yolo_set, 100)),
-    (TRAIN, "1,000 pictures", partial(yolo_set, 1000)),
+    (EVAL, "100 images", partial(yolo_set, 100)),
+    (EVAL, "1,000 images", partial(yolo_set, 1000)),
+    (TRAIN, "100 images", partial(yolo_set, 100)),
+    (TRAIN, "1,000 images", partial(yolo_set, 1000)),
     (TRAIN, *CROWDED),
     (EVAL_PAGE, *CROWDED),
-    (PRETRAIN, "200 pictures", partial(class_folders, 200)),
-    (PRETRAIN, "2,000 pictures", partial(class_folders, 2000)),
+    (PRETRAIN, "200 images", partial(class_folders, 200)),
+    (PRETRAIN, "2,000 images", partial(class_folders, 2000)),
     (EXPORT._replace(peer="YOLO('peer.pt').export(format='onnx')"), "`small`", lambda: "small"),
     (EXPORT, "`large`", lambda: LARGE),
     (LOAD_MODEL, "`small`", lambda: "small"),

@@ -16,7 +16,7 @@ from yolov1.core.parallel import chunks
 from yolov1.datasets.dataset import Sample
 from yolov1.evaluation.matching import match
 from yolov1.evaluation.summary import mean_ap
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 
 GOAL = 0.9
 CELL = (500, 400)
@@ -27,7 +27,7 @@ def mosaic(samples: list[Sample], path: Path) -> Sample:
     canvas, boxes = Image.new("RGB", (4 * CELL[0], 4 * CELL[1])), []
     for number, sample in enumerate(samples):
         corner = (number % 4 * CELL[0], number // 4 * CELL[1])
-        canvas.paste(read_picture(sample.path).image.resize(CELL), corner)
+        canvas.paste(read_image(sample.path).image.resize(CELL), corner)
         boxes.append(sample.boxes / ((sample.width, sample.height) * 2) * (CELL * 2) + corner * 2)
     canvas.save(path, quality=95)
     joined = {

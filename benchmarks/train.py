@@ -1,4 +1,4 @@
-"""Training pictures a second, beside Ultralytics' yolo26n at its defaults, on a YOLO dataset with train/ and valid/.
+"""Training images a second, beside Ultralytics' yolo26n at its defaults, on a YOLO dataset with train/ and valid/.
 
 python benchmarks/train.py DATASET
 """
@@ -31,7 +31,7 @@ open("seconds", "w").write(str(marks[-1] - marks[-2]))
 def main(data: Path, /, *, epochs: int = 6, python: Path | None = None) -> None:
     """`python` is an interpreter that already has Ultralytics."""
     dataset = load_dataset(data)
-    pictures = len(dataset.splits["train"])
+    images = len(dataset.splits["train"])
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(
             shutil.copytree(data, Path(scratch) / "data", copy_function=shutil.copyfile)
@@ -45,14 +45,14 @@ def main(data: Path, /, *, epochs: int = 6, python: Path | None = None) -> None:
             check=True,
             stdout=subprocess.DEVNULL,
         )
-        theirs = pictures / float(Path(scratch, "seconds").read_text())
+        theirs = images / float(Path(scratch, "seconds").read_text())
         print(f"{hardware()}\nyolo26n, defaults: {theirs:.1f} pictures/s")
         for title, options in {
             "defaults": {},
             "nothing frozen, full size throughout": {"freeze": 0, "early_size": 1},
         }.items():
             run = train(data, out=Path(scratch) / title, epochs=epochs, quiet=True, **options)
-            ours = epochs * pictures / run.metrics["seconds"]  # validation and saving included
+            ours = epochs * images / run.metrics["seconds"]  # validation and saving included
             print(f"small, {title}: {ours:.1f} pictures/s, {ours / theirs:.1f}x (goal {GOAL}x)")
 
 

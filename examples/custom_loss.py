@@ -13,8 +13,8 @@ from yolov1.nn.losses import PaperLoss
 
 def with_overlap(prediction: Prediction, targets: Targets) -> dict[str, Tensor]:
     """Return scalar terms by name. Training adds them up, and logs each one."""
-    pictures, side = prediction.grid.shape[:2]
+    images, side = prediction.grid.shape[:2]
     cells = assign_centres(targets, side)  # each cell's object; `cells.mask` says which cells have one
     _, giou = overlap(prediction.boxes, cells.boxes[..., None, :])
     miss = (1 - giou.amax(-1)) * cells.mask  # for the better of each cell's boxes
-    return PaperLoss()(prediction, targets) | {"overlap": miss.sum() / pictures}
+    return PaperLoss()(prediction, targets) | {"overlap": miss.sum() / images}

@@ -1,4 +1,4 @@
-"""The paper in one step: build a picture's target, run the network, print the five terms, and learn.
+"""The paper in one step: build an image's target, run the network, print the five terms, and learn.
 
 python examples/one_step.py [paper|fast|vgg16]
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from yolov1.core.presets import PRESETS
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 from yolov1.nn.assign import Targets
 from yolov1.nn.grid import encode
 from yolov1.nn.losses import PaperLoss
@@ -20,8 +20,8 @@ spec = PRESETS[sys.argv[1] if len(sys.argv) > 1 else "fast"]
 model = Model(spec).eval()  # random weights; no dropout, so that before and after compare
 model.reset_output()
 
-picture = read_picture(Path(__file__).with_name("cat.jpg")).stretched(spec.size)
-pixels = torch.tensor(picture).permute(2, 0, 1)[None].float()
+image = read_image(Path(__file__).with_name("cat.jpg")).stretched(spec.size)
+pixels = torch.tensor(image).permute(2, 0, 1)[None].float()
 targets = Targets.pad(boxes=[[[0.0, 0.0, 0.9, 1.0]]], labels=[[spec.names.index("cat")]])  # corners, as fractions
 
 target = encode(targets, spec.grid, spec.boxes, len(spec.names))[0]

@@ -22,7 +22,7 @@ from yolov1.cli.process import prepare_process
 from yolov1.core.files import walk
 from yolov1.core.presets import PRESETS
 from yolov1.core.recipe import Recipe
-from yolov1.media.pictures import SUFFIXES, read_picture
+from yolov1.media.images import SUFFIXES, read_image
 from yolov1.nn.assign import Targets
 from yolov1.nn.blocks import ConvNorm, Gate, InvertedResidual, Local
 from yolov1.nn.model import Model
@@ -39,7 +39,7 @@ Draw = Callable[[int, int], Tensor]
 
 def image_sampler(paths: list[Path]) -> Draw:
     def draw(count: int, size: int) -> Tensor:
-        images = np.stack([read_picture(path, 448).stretched(448) for path in random.sample(paths, count)])
+        images = np.stack([read_image(path, 448).stretched(448) for path in random.sample(paths, count)])
         augmentation, nothing = AUGMENTATIONS["modern"], Targets.pad([[]] * count, [[]] * count)
         draws = augmentation.draw(count, torch.default_generator)
         return augmentation(torch.from_numpy(images), nothing, draws, size)[0]

@@ -1,6 +1,6 @@
 """Small datasets for the tests of the readers."""
 
-from support import picture, write
+from support import noise_image, write
 
 from yolov1 import load_dataset
 
@@ -26,7 +26,7 @@ def problems(source):
 
 def yolo(root, *splits, rows=ROW):
     for split in splits:
-        picture(f"{root}/{split}/images/a.jpg")
+        noise_image(f"{root}/{split}/images/a.jpg")
         write(f"{root}/{split}/labels/a.txt", rows)
 
 

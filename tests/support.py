@@ -51,8 +51,8 @@ def write(path, content):
     return path
 
 
-def picture(path, size=(100, 80), **options):
-    """A picture of noise that differs with its name."""
+def noise_image(path, size=(100, 80), **options):
+    """An image of noise that differs with its name."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     pixels = np.random.default_rng(list(str(path).encode())).integers(0, 256, (*size[::-1], 3), np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import picture, voc_xml, write
+from support import noise_image, voc_xml, write
 
 from yolov1 import load_dataset
 from yolov1.core.errors import FileError
@@ -76,7 +76,7 @@ def mutated(text, changes):
 @given(changes=edits)
 def test_label_files(name, changes):
     with tempfile.TemporaryDirectory() as folder:
-        picture(f"{folder}/a.png", (8, 8))
+        noise_image(f"{folder}/a.png", (8, 8))
         if name in ("data.yaml", "obj.data", "train.txt"):
             write(f"{folder}/a.txt", LABELS["a.txt"])
             write(f"{folder}/list.txt", "a.png")
@@ -96,10 +96,10 @@ def test_label_files(name, changes):
 @given(changes=edits, name=st.sampled_from(["a.txt", "a.xml", "a.json"]))
 def test_a_damaged_label_file_costs_only_its_own_image_and_is_never_silently_a_background(name, changes):
     with tempfile.TemporaryDirectory() as folder:
-        picture(f"{folder}/b.png", (8, 8))
+        noise_image(f"{folder}/b.png", (8, 8))
         write(f"{folder}/b{name[1:]}", LABELS[name])
         [clean] = load_dataset(folder).splits["train"]
-        image, file = picture(f"{folder}/a.png", (8, 8)), write(f"{folder}/{name}", mutated(LABELS[name], changes))
+        image, file = noise_image(f"{folder}/a.png", (8, 8)), write(f"{folder}/{name}", mutated(LABELS[name], changes))
         dataset = load_dataset(folder)
     *damaged, other = dataset.splits["train"]
     assert other.boxes.tolist() == clean.boxes.tolist()
@@ -110,7 +110,7 @@ def test_a_damaged_label_file_costs_only_its_own_image_and_is_never_silently_a_b
 @given(edits)
 def test_zip_files(changes):
     if not Path("set.zip").exists():
-        picture("set/a.png", (8, 8))
+        noise_image("set/a.png", (8, 8))
         write("set/a.txt", LABELS["a.txt"])
         shutil.make_archive("set", "zip", "set")
     try:
@@ -160,7 +160,7 @@ def test_model_metadata(changes):
     ),
 )
 def test_detection_files(changes, text):
-    picture("set/a.png", (8, 8))
+    noise_image("set/a.png", (8, 8))
     try:
         [found] = read_detections(
             write("d.json", mutated(text, changes)), load_dataset(write("set/x.json", COCO)), "train"
@@ -171,7 +171,7 @@ def test_detection_files(changes, text):
 
 
 def test_entity_and_alias_bombs_are_refused():
-    picture("set/a.png")
+    noise_image("set/a.png")
     entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
     write("set/a.xml", f'<!DOCTYPE a [<!ENTITY e0 "ha">{entities}]>' + voc_xml(("&e10;", 1, 1, 5, 5)))
     with pytest.raises(FileError, match=r"a\.xml.*amplification"):

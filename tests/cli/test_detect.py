@@ -40,7 +40,7 @@ def test_no_output_replaces_an_input_or_another_and_none_is_taken_in(cli):
     assert Path("in/a/x.txt").read_text() == "mine"
 
 
-def test_a_bad_picture_is_named_and_the_rest_are_done(cli):
+def test_a_bad_image_is_named_and_the_rest_are_done(cli):
     for number in range(10):
         write(f"in/{number}.jpg", CAT.read_bytes()[: 5000 if number == 3 else None])
     result = cli("detect", "in", "absent.jpg", "--json")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from dataset_support import BOX, ROW, coco, contents, problems, yolo
-from support import ASTRONAUT, CAT, picture, voc_xml, write
+from support import ASTRONAUT, CAT, noise_image, voc_xml, write
 
 from yolov1 import Yolov1Error, load_dataset
 from yolov1.core.names import class_numbers
@@ -24,7 +24,7 @@ def left_out(source):
 
 def voc(*names, xml=XML):
     for name in names:
-        picture(f"set/JPEGImages/{name}.jpg")
+        noise_image(f"set/JPEGImages/{name}.jpg")
         write(f"set/Annotations/{name}.xml", xml)
 
 
@@ -51,7 +51,7 @@ def test_cvats_subsets_in_voc_lists():
 @pytest.mark.parametrize("subsets", [{"Train": "train", "Validation": "val"}, {"default": "train"}])
 def test_cvats_subsets_in_data_yaml(subsets):
     for name in subsets:
-        picture(f"set/images/{name}/a.jpg")
+        noise_image(f"set/images/{name}/a.jpg")
         write(f"set/labels/{name}/a.txt", ROW)
         write(f"set/{name}.txt", f"data/images/{name}/a.jpg")
     write(
@@ -75,7 +75,7 @@ def test_a_folder_around_the_splits_is_not_one(wrapper):
 
 
 def test_one_annotation_file_follows_the_images_folders():
-    picture("set/test/a.jpg")
+    noise_image("set/test/a.jpg")
     coco("set/labels.json", {1: "cat"}, 1, name="test/a.jpg")
     assert contents("set") == {"test": ONE}
 
@@ -83,7 +83,7 @@ def test_one_annotation_file_follows_the_images_folders():
 @pytest.mark.parametrize("source", ["set", "set/train.txt"])
 def test_a_training_list_is_obeyed(source):
     for number in range(15):
-        picture(f"set/images/{number}.jpg", (8, 8))
+        noise_image(f"set/images/{number}.jpg", (8, 8))
         write(f"set/labels/{number}.txt", ROW)
     write("set/train.txt", "images/3.jpg\nC:\\data\\images\\4.jpg")
     assert stems(source) == {"train": ["3", "4"]}
@@ -157,7 +157,7 @@ def test_the_four_numbers_after_the_class_are_the_box(extra, shape):
 @pytest.mark.parametrize("label", ["val/labels/b.txt.txt", "val/labels/b.jpg.txt", "val/label/b.txt"])
 def test_a_misnamed_label_file_is_used_and_reported(source, label):
     yolo("set", "train")
-    picture("set/val/images/b.jpg")
+    noise_image("set/val/images/b.jpg")
     write(f"set/{label}", ROW)
     write("set/train/labels/orphan.txt", ROW)
     write("set/data.yaml", "train: train/images\nval: val/images\nnames: [cat]")
@@ -168,7 +168,7 @@ def test_a_misnamed_label_file_is_used_and_reported(source, label):
 @pytest.mark.parametrize("label", ["train/labels/b.xml", "val/labels/b.txt"])
 def test_an_image_whose_labels_may_be_elsewhere_is_not_a_background(label):
     yolo("set", "train", "val")
-    picture("set/train/images/b.jpg")
+    noise_image("set/train/images/b.jpg")
     write(f"set/{label}", ROW)
     assert stems("set") == {"train": ["a"], "val": ["a"]} and left_out("set") == sorted(["b.jpg", Path(label).name])
 
@@ -206,7 +206,7 @@ def test_xml_in_the_encoding_that_it_declares(encoding):
     ("file", "name"), [("val/_annotations", "1.jpg"), ("annotations/val", "1.jpg"), ("annotations/val", "val/1.jpg")]
 )
 def test_a_missing_image_is_not_replaced_by_its_namesake(file, name):
-    picture("set/train/1.jpg")
+    noise_image("set/train/1.jpg")
     coco("set/annotations/train.json", {1: "cat"}, 1, name="1.jpg")
     coco(f"set/{file}.json", {1: "cat"}, 1, name=name)
     assert contents("set") == {"train": ONE} and "missing" in problems("set")[0]
@@ -214,7 +214,7 @@ def test_a_missing_image_is_not_replaced_by_its_namesake(file, name):
 
 def coco_set(images, boxes, categories=((1, "cat"),)):
     for _, name in images:
-        picture(f"set/{name}")
+        noise_image(f"set/{name}")
     content = {
         "images": [{"id": number, "file_name": name, "width": ""} for number, name in images],
         "annotations": [{"image_id": 1, "category_id": 1, "bbox": [40, 20, 20, 40]} | box for box in boxes],
@@ -225,7 +225,7 @@ def coco_set(images, boxes, categories=((1, "cat"),)):
 
 def test_validation_images_may_be_drawn_from_the_training_folder():
     for split, name in {"train": "a.jpg", "val": "b.jpg"}.items():
-        picture(f"set/train2017/{name}")
+        noise_image(f"set/train2017/{name}")
         coco(f"set/annotations/{split}.json", {1: "cat"}, 1, name=name)
     assert stems("set") == {"train": ["a"], "val": ["b"]}
 
@@ -241,9 +241,9 @@ def test_validation_images_may_be_drawn_from_the_training_folder():
     ],
 )
 def test_annotation_files_find_their_images_in_other_folders(images, labels):
-    picture("set/runs/detect/train/batch.jpg")
+    noise_image("set/runs/detect/train/batch.jpg")
     for split in ("train", "val"):
-        picture(f"set/{images.format(split)}/{split[0]}.jpg")
+        noise_image(f"set/{images.format(split)}/{split[0]}.jpg")
         coco(f"set/{labels.format(split)}.json", {1: "cat"}, 1, name=f"{split[0]}.jpg")
     assert stems("set") == {"train": ["t"], "val": ["v"]} and left_out("set") == ["batch.jpg"]
 
@@ -311,7 +311,7 @@ def test_a_subfolder_that_detect_wrote_is_read_with_its_own_classes(cli, layout)
     assert cli("detect", CAT, "--format", "dataset", "--out", "set/train/more").status == 0
     assert cli("detect", CAT, "--out", "set/train/drawn").status == 0
     if layout != "none":
-        picture("set/train/a.jpg")
+        noise_image("set/train/a.jpg")
         write(*(("set/train/a.xml", XML.replace("cat", "mug")) if layout == "voc" else ("set/train/a.txt", ROW)))
     if layout in ("yolo", "yaml"):
         write(*(("set/classes.txt", "mug") if layout == "yolo" else ("set/data.yaml", "train: train\nnames: [mug]")))
@@ -328,7 +328,7 @@ def test_a_second_detect_into_one_folder_adds_to_the_dataset(cli):
 
 def test_one_splits_folder_of_images_is_a_dataset():
     for split in ("train", "val"):
-        picture(f"set/images/{split}/a.jpg")
+        noise_image(f"set/images/{split}/a.jpg")
         write(f"set/labels/{split}/a.txt", ROW)
     write("set/data.yaml", "train: images/train\nval: images/val\nnames: [cat]")
     assert contents("set/images/val") == {"val": ONE} and problems("set/images/val") == []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from dataset_support import BOX, ROW, contents, problems, yolo
-from support import picture, write
+from support import noise_image, write
 
 from yolov1 import Yolov1Error, load_dataset
 from yolov1.datasets import archive
@@ -33,14 +33,14 @@ def shape(kind, *points, **more):
     ],
 )
 def test_labelme_shapes_become_their_bounding_boxes(shapes, box):
-    image = picture("set/a.jpg")
+    image = noise_image("set/a.jpg")
     file = write("set/a.json", {"shapes": shapes, "imagePath": "..\\old.jpg", "imageWidth": 100, "imageHeight": 80})
     assert contents("set") == contents(file) == {"train": [("cat", box)]} and problems("set") == []
     assert sample_of(image, file, ())[0].boxes.tolist() == [box]
 
 
 def test_labelme_shapes_without_an_area_are_reported():
-    picture("set/a.jpg")
+    noise_image("set/a.jpg")
     shapes = [shape("rectangle", [40, 20], [60, 60], difficult=True), shape("point", [1, 1]), shape("circle", [1, 1])]
     write("set/a.json", {"shapes": shapes})
     assert load_dataset("set").splits["train"][0].difficult.tolist() == [True]
@@ -61,7 +61,7 @@ def test_a_cvat_project(element):
     labels = "<label><name>cat</name></label><label><name>indoors</name><type>tag</type></label>"
     images = ""
     for subset in ("Train", "Validation"):
-        picture(f"set/images/{subset}/a.jpg")
+        noise_image(f"set/images/{subset}/a.jpg")
         images += f'<image name="a.jpg" subset="{subset}"><tag label="indoors"/><{element} label="cat"/></image>'
     file = write(
         "set/annotations.xml",
@@ -74,7 +74,7 @@ def test_a_cvat_project(element):
 
 def test_cvat_tracks():
     for frame in range(2):
-        picture(f"set/images/frame_00000{frame}.PNG", format="PNG")
+        noise_image(f"set/images/frame_00000{frame}.PNG", format="PNG")
     boxes = "".join(f'<box frame="{n}" outside="{n}" xtl="40" ytl="20" xbr="60" ybr="60"/>' for n in range(2))
     write("set/annotations.xml", f'<annotations><track label="cat">{boxes}</track></annotations>')
     assert contents("set") == {"train": ONE} and problems("set") == []
@@ -90,13 +90,13 @@ def test_cvat_tracks():
     ],
 )
 def test_csv_as_spreadsheets_save_it(text):
-    picture("set/images/a.jpg")
+    noise_image("set/images/a.jpg")
     assert contents(write("set/labels.csv", text)) == contents("set") == {"train": ONE} and problems("set") == []
 
 
 def test_csv_rows_that_are_bad_or_empty_or_name_their_split():
     for stem in "abc":
-        picture(f"set/{stem}.jpg")
+        noise_image(f"set/{stem}.jpg")
     rows = [
         "a.jpg,,,cat,40,20,60,60,train",
         "a.jpg,,,cat,4,5,20,60,60,train",
@@ -120,7 +120,7 @@ def test_csv_rows_that_are_bad_or_empty_or_name_their_split():
     ],
 )
 def test_other_formats_are_named_with_the_export_to_choose(name, content, words):
-    picture("set/a.jpg")
+    noise_image("set/a.jpg")
     for source in (write(f"set/{name}", content), "set"):
         with pytest.raises(Yolov1Error, match=f"{name}.*{words}"):
             load_dataset(source)
@@ -145,7 +145,7 @@ def test_a_zip_is_unpacked_to_the_same_place_every_time():
 
 def test_a_zip_from_windows_or_macos():
     with zipfile.ZipFile("set.zip", "w") as file:
-        file.write(picture("a.jpg"), "set\\images\\XX.jpg")
+        file.write(noise_image("a.jpg"), "set\\images\\XX.jpg")
         file.writestr("set\\labels\\é.txt", ROW)
         file.writestr("__MACOSX/set/images/._XX.jpg", "attributes")
     write("set.zip", Path("set.zip").read_bytes().replace(b"XX.jpg", "é.jpg".encode()))  # UTF-8, without its flag

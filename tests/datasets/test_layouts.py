@@ -10,7 +10,7 @@ from dataset_support import BOX, ROW, coco, contents, problems, yolo
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import exif, picture, shared, voc_xml, write
+from support import exif, noise_image, shared, voc_xml, write
 
 from yolov1 import Yolov1Error, load_dataset
 from yolov1.datasets.dataset import combine
@@ -57,7 +57,7 @@ def test_splits_are_found_wherever_the_yaml_was_written(paths, monkeypatch):
 
 
 def test_files_as_windows_saves_them():
-    picture("set/데이터 é/缺陷 1.JPG")
+    noise_image("set/데이터 é/缺陷 1.JPG")
     write("set/데이터 é/缺陷 1.txt", "\ufeff\r\n1\t0.5  0.5 0.2 0.5 \r\n\r\n")
     write("set/obj.names", "\ufeffx \r\n划 痕 \r\n\r\n")
     write("set/train.txt", "\ufeffdata\\데이터 é\\缺陷 1.JPG \r\n\r\n")
@@ -86,7 +86,7 @@ def test_class_names_stay_as_written(names, first):
 @pytest.mark.parametrize("config", ["classes.txt", "data.yaml"])
 def test_stems_match_whatever_their_case_and_accents_unless_that_tells_images_apart(config):
     for stem in ("IMG_1", "cafe\u0301", "B", "b"):
-        picture(f"set/images/{stem}.jpg")
+        noise_image(f"set/images/{stem}.jpg")
     for stem in ("img_1", "caf\u00e9", "b"):
         write(f"set/LABELS/{stem}.txt", ROW)
     write(f"set/{config}", "cat" if config == "classes.txt" else "train: images\nnames: [cat]")
@@ -96,7 +96,7 @@ def test_stems_match_whatever_their_case_and_accents_unless_that_tells_images_ap
 
 
 def test_a_disk_that_ignores_case_gives_no_false_problems(monkeypatch):
-    picture("set/JPEGImages/a.jpg")
+    noise_image("set/JPEGImages/a.jpg")
     write("set/Annotations/a.xml", voc_xml(("cat", 41, 21, 60, 60)))
     for name in ("stat", "listdir"):  # as on macOS, any spelling opens the folder
         real = getattr(os, name)
@@ -106,7 +106,7 @@ def test_a_disk_that_ignores_case_gives_no_false_problems(monkeypatch):
 
 def test_copies_of_training_images_are_not_held_out():
     for number in range(40):
-        picture(f"set/{number}.png", (8, 8))
+        noise_image(f"set/{number}.png", (8, 8))
     for number in range(20):
         shutil.copy(f"set/{number}.png", f"set/{number}-copy.png")
     for path in list(Path("set").iterdir()):
@@ -152,8 +152,8 @@ def test_a_box_slightly_too_high_is_clipped_and_counted():
 
 def test_empty_and_absent_labels_are_background_but_none_at_all_is_an_error():
     yolo("set", "train")
-    picture("set/train/images/absent.jpg")
-    picture("set/train/images/empty.jpg")
+    noise_image("set/train/images/absent.jpg")
+    noise_image("set/train/images/empty.jpg")
     write("set/train/labels/empty.txt", "")
     assert [len(sample.boxes) for sample in load_dataset("set").splits["train"]] == [1, 0, 0]
     write("set/train/labels/a.txt", "")
@@ -163,7 +163,7 @@ def test_empty_and_absent_labels_are_background_but_none_at_all_is_an_error():
 
 def test_coco_classes_match_by_name_across_splits():
     for split in ("train", "valid"):
-        picture(f"set/{split}/a.jpg")
+        noise_image(f"set/{split}/a.jpg")
     coco("set/train/_annotations.coco.json", {0: "things", 90: "dog", 5: "cat"}, 90)
     coco("set/valid/_annotations.coco.json", {1: "dog", 2: "cat"}, 1)
     assert contents("set") == {"train": [("dog", BOX)], "val": [("dog", BOX)]}
@@ -172,7 +172,7 @@ def test_coco_classes_match_by_name_across_splits():
 
 def test_cocos_own_layout():
     for split in ("train2017", "val2017"):
-        picture(f"set/{split}/a.jpg")
+        noise_image(f"set/{split}/a.jpg")
         coco(f"set/annotations/instances_{split}.json", {1: split}, 1)
     write("set/annotations/captions_val2017.json", {"images": [], "annotations": []})
     assert [samples[0].path.parent.name for samples in load_dataset("set").splits.values()] == ["train2017", "val2017"]
@@ -180,7 +180,7 @@ def test_cocos_own_layout():
 
 
 def test_voc_trusts_the_image_and_its_stem_and_skips_parts():
-    picture("set/a.png")
+    noise_image("set/a.png")
     part = "<part><name>hand</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox></part>"
     write(
         "set/a.xml",
@@ -200,7 +200,7 @@ def test_a_devkit_of_several_years_never_trains_on_test_images_or_their_copies()
         for name, stems in lists.items():
             write(f"kit/{year}/ImageSets/Main/{name}.txt", stems)
             for stem in stems.split():
-                picture(f"kit/{year}/JPEGImages/{stem}.jpg")
+                noise_image(f"kit/{year}/JPEGImages/{stem}.jpg")
                 write(f"kit/{year}/Annotations/{stem}.xml", voc_xml(("cat", 41, 21, 60, 60)))
     shutil.copy("kit/VOC2007/JPEGImages/c.jpg", "kit/VOC2012/JPEGImages/copy.jpg")
     train, val = training_splits(load_dataset("kit"), False, print)[:2]
@@ -233,7 +233,7 @@ def test_an_image_keeps_its_side_when_others_are_added_or_renamed(chosen, chance
 
 @pytest.mark.parametrize(("stated", "box"), [((80, 100), BOX), ((100, 80), [20, 40, 60, 60])])
 def test_labels_sit_on_the_upright_photo(stated, box):
-    picture("set/a.jpg", exif=exif(6))  # stored 100×80, shown 80×100
+    noise_image("set/a.jpg", exif=exif(6))  # stored 100×80, shown 80×100
     coco("set/labels.json", {1: "cat"}, 1, width=stated[0], height=stated[1])
     assert contents("set") == {"train": [("cat", box)]}
 

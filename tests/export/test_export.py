@@ -82,7 +82,7 @@ def test_the_check_of_a_graph_with_nms_allows_for_rounding_and_fails_a_wrong_res
     with Image.open(CAT) as cat:
         monkeypatch.setattr("yolov1.export.verify.probes", lambda: [noise, cat.resize((300, 900))])
         verify_final_boxes(graph, model)
-        monkeypatch.setattr(final_boxes, "_AROUND", final_boxes._AROUND.replace("linear", "cubic"))
+        monkeypatch.setattr(final_boxes, "_RESIZE", final_boxes._RESIZE.replace("linear", "cubic"))
         with pytest.raises(Yolov1Error, match="resize is off"):
             verify_final_boxes(graph, model)
 

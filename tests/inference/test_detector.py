@@ -12,7 +12,7 @@ from yolov1.core.boxes import iou
 from yolov1.core.locate import model_file
 from yolov1.inference.loading import load_engine
 from yolov1.inference.tiling import tile_windows
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 
 
 @pytest.mark.parametrize(
@@ -22,8 +22,8 @@ from yolov1.media.pictures import read_picture
 def test_raw_grids_match_the_reference(name, engine):
     reference = json.loads(shared("weights/reference.json").read_text())[name]
     runner = load_engine(LARGE if name == "large" else name, engine, "cpu")
-    picture = read_picture(shared("data/voc2007-sample/VOC2007/JPEGImages/000001.jpg"))
-    pixels = np.asarray(picture.image.resize((runner.spec.size,) * 2, Image.Resampling.BILINEAR))  # as it was recorded
+    image = read_image(shared("data/voc2007-sample/VOC2007/JPEGImages/000001.jpg"))
+    pixels = np.asarray(image.image.resize((runner.spec.size,) * 2, Image.Resampling.BILINEAR))  # as it was recorded
     grid = runner.run(pixels[None]).grid[0]
     for cell in reference["raw_cells"]:
         assert grid[cell["row"], cell["column"]] == pytest.approx(cell["values"], abs=1e-3)
@@ -34,7 +34,7 @@ def test_shipped_onnx_files_match_their_safetensors(name):
     engines = [load_engine(name, engine, "cpu") for engine in ("onnx", "torch")]
     assert engines[0].spec == engines[1].spec
     with Image.open(ASTRONAUT) as image:
-        pixels = np.stack([read_picture(image.resize(size)).stretched(448) for size in ((900, 200), (150, 700))])
+        pixels = np.stack([read_image(image.resize(size)).stretched(448) for size in ((900, 200), (150, 700))])
     for ours, theirs in zip(*(engine.run(pixels) for engine in engines), strict=True):
         assert np.abs(ours - theirs).max() < 1e-3
 
@@ -78,12 +78,12 @@ def test_stream_raises_or_hands_over_errors(detector):
         list(detector.stream("absent.jpg"))
 
 
-def test_saving_never_replaces_the_picture(detector):
+def test_saving_never_replaces_the_image(detector):
     found = detector(write("cat.jpg", CAT.read_bytes()))
     with pytest.raises(Yolov1Error, match="input itself"):
         found.save("./cat.jpg")
     found.save("drawn.png")
-    assert read_picture("drawn.png").width == 451
+    assert read_image("drawn.png").width == 451
 
 
 @pytest.mark.parametrize("name", ["drawn.jpg", "drawn.png", "drawn.bmp"])
@@ -94,7 +94,7 @@ def test_a_photo_with_a_colour_profile_looks_the_same_when_drawn(detector, name)
     Image.new("RGB", (64, 64), (200, 90, 30)).save("photo.jpg", icc_profile=profile)
     detector("photo.jpg").save(name)
     for shown in ("photo.jpg", name):
-        assert read_picture(shown).image.getpixel((9, 9)) == pytest.approx((30, 90, 200), abs=5)
+        assert read_image(shown).image.getpixel((9, 9)) == pytest.approx((30, 90, 200), abs=5)
 
 
 def test_openvinos_first_run_has_the_process_to_itself(monkeypatch):
@@ -130,7 +130,7 @@ def test_tiles_find_small_objects_once_each():
 
 
 @pytest.mark.parametrize("size", [(100, 100), (701, 300), (3000, 2000), (50, 5000)])
-def test_the_smallest_tiles_cover_the_picture(size):
+def test_the_smallest_tiles_cover_the_image(size):
     windows = tile_windows(*size, 560)
     covered = np.zeros(size[::-1], bool)
     for left, top, right, bottom in windows:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support import CAT, ROOT, clip, write
 
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 
 WSGI = """
 import json
@@ -26,7 +26,7 @@ def app(environ, start_response):
 
 def test_the_opencv_loop_finds_the_cat_and_keeps_its_colours(monkeypatch, capsys):
     cv2, _ = pytest.importorskip("cv2"), pytest.importorskip("av")
-    image = read_picture(CAT).image.resize((448, 300))
+    image = read_image(CAT).image.resize((448, 300))
     monkeypatch.setattr(sys, "argv", ["", str(clip("in.mp4", image, [0, 40, 80])), "out.mp4"])
     runpy.run_path(str(ROOT / "examples/opencv_loop.py"))
     assert capsys.readouterr().out.splitlines() == ["['cat']"] * 3

@@ -20,10 +20,10 @@ from yolov1.core.boxes import iou
 from yolov1.core.selection import OPTION_NAMES, Selection
 from yolov1.inference import loading
 from yolov1.media.drawing import draw, track_colour
-from yolov1.media.pictures import Picture, read_picture
+from yolov1.media.images import DecodedImage, read_image
 
 PIXELS = {
-    name: np.array(read_picture(path).image.resize((320, 240))) for name, path in (("cat", CAT), ("person", ASTRONAUT))
+    name: np.array(read_image(path).image.resize((320, 240))) for name, path in (("cat", CAT), ("person", ASTRONAUT))
 }
 
 
@@ -159,7 +159,7 @@ def test_scoring_has_its_own_defaults_and_keeps_the_users_options(detector):
 
 
 def test_nms_options_are_obeyed_with_tiles(detector):
-    image = read_picture(CAT).image.resize((750, 500))
+    image = read_image(CAT).image.resize((750, 500))
     usual, loose, none = (len(detector(image, tile=560, **how)) for how in ({}, {"nms_iou": 0.99}, {"nms": "none"}))
     assert 1 == usual < loose <= none
 
@@ -229,7 +229,7 @@ def test_no_message_repeats_a_huge_input(detector, call):
 
 
 def test_a_gpu_engine_holds_few_frames_and_keeps_errors_in_place(detector):
-    alive, most, sizes, outputs = weakref.WeakSet(), [], [], detector.engine.run(read_picture(CAT).stretched(448)[None])
+    alive, most, sizes, outputs = weakref.WeakSet(), [], [], detector.engine.run(read_image(CAT).stretched(448)[None])
 
     def run(images, shared):
         sizes.append(len(images))
@@ -237,7 +237,7 @@ def test_a_gpu_engine_holds_few_frames_and_keeps_errors_in_place(detector):
 
     def frames():
         for number in range(200):
-            alive.add(frame := Picture(Image.new("RGB", (8, 8)), 8, number + 1))
+            alive.add(frame := DecodedImage(Image.new("RGB", (8, 8)), 8, number + 1))
             most.append(len(alive))
             yield b"" if number == 50 else frame
 

@@ -14,7 +14,7 @@ from support import CAT, clip, played, shared, write
 from yolov1.core.boxes import iou
 from yolov1.core.errors import FileError
 from yolov1.media.frames import Frame
-from yolov1.media.pictures import stretch
+from yolov1.media.images import stretch
 from yolov1.media.recording import Recording, encodable
 from yolov1.media.video import Video
 
@@ -208,7 +208,7 @@ def test_collected_results_hold_no_pixels_and_can_still_be_drawn(detector):
     path = encoded("in.mp4", "libx264", frames=14)
     kept = list(detector.stream(path, keep_frames=True))
     collected = list(detector.stream(path))
-    assert all(found.picture._raw is None for found in collected)
+    assert all(found.original._raw is None for found in collected)
     for number in (3, 13, 0):
         assert collected[number].draw() == kept[number].draw() != kept[number - 1].draw()
     assert pickle.loads(pickle.dumps(kept[5])).draw() == kept[5].draw()

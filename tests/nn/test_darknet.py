@@ -55,9 +55,9 @@ ACTIVATIONS = {
 }
 
 
-def darknet(sections, picture, transposed):
+def darknet(sections, image, transposed):
     """Run a network, drawing each array as it is needed. Returns the output, and the arrays in the file's order."""
-    chance, file, x = np.random.default_rng(0), [], picture.transpose(2, 0, 1) / 255
+    chance, file, x = np.random.default_rng(0), [], image.transpose(2, 0, 1) / 255
 
     def read(*shape, low=-0.3):
         file.append(chance.uniform(low, 0.3, shape).astype("<f4"))
@@ -119,20 +119,20 @@ def files(sections, arrays, version=(0, 2), detection="sqrt=1"):
     )
 
 
-PICTURE = np.random.default_rng(1).integers(0, 256, (16, 16, 3), np.uint8)
+IMAGE = np.random.default_rng(1).integers(0, 256, (16, 16, 3), np.uint8)
 
 
 @pytest.mark.parametrize("version", [(0, 0), (0, 1), (0, 2), (1, 0), (1001, 0), (0, 1001)])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_an_imported_network_computes_what_darknet_does(name, version, tmp_path):
-    flat, arrays = darknet(NETWORKS[name], PICTURE, transposed=max(version) > 1000)
+    flat, arrays = darknet(NETWORKS[name], IMAGE, transposed=max(version) > 1000)
     roots = name != "odd"
     save_weights(
         tmp_path / "m.safetensors",
         *import_darknet(*files(NETWORKS[name], arrays, version, "sqrt=1" if roots else "softmax=1")),
     )
     with torch.no_grad():
-        outputs = load_model("m.safetensors")(torch.tensor(PICTURE)[None])
+        outputs = load_model("m.safetensors")(torch.tensor(IMAGE)[None])
 
     classes, confidence, boxes = np.split(flat, np.cumsum([SIDE**2 * CLASSES, SIDE**2 * BOXES]))
     classes, boxes = classes.reshape(-1, CLASSES), boxes.reshape(-1, 4)
@@ -155,7 +155,7 @@ def test_an_imported_network_computes_what_darknet_does(name, version, tmp_path)
 
 @pytest.mark.parametrize("change", [-4, 4, -1])
 def test_a_file_of_the_wrong_length_is_refused_with_both_sizes(change):
-    cfg, weights = files(NETWORKS["today"], darknet(NETWORKS["today"], PICTURE, False)[1])
+    cfg, weights = files(NETWORKS["today"], darknet(NETWORKS["today"], IMAGE, False)[1])
     right = weights.stat().st_size
     weights.write_bytes((weights.read_bytes() + bytes(4))[: right + change])
     with pytest.raises(FileError, match=rf"n\.weights: has {right + change} bytes.*needs {right}"):
@@ -174,7 +174,7 @@ def test_a_local_layer_whose_patches_darknet_misreads_is_refused(size):
 
 
 def test_an_imported_detector_works_in_other_verbs(cli):
-    cfg, weights = files(NETWORKS["today"], darknet(NETWORKS["today"], PICTURE, False)[1])
+    cfg, weights = files(NETWORKS["today"], darknet(NETWORKS["today"], IMAGE, False)[1])
     assert cli("import-darknet", cfg, weights, "--names", write("n.names", "disc\nsquare"), "--out", "m").status == 0
     exported, direct = (
         cli("detect", CAT, "--model", "m", "--threshold", 0.001, "--json", "--engine", e).json[0]["detections"]
@@ -191,7 +191,7 @@ def test_pretrained_convolutions_start_a_training_run(cli, shapes, classifier):
     from yolov1.training.start import starting_model
 
     sections = NETWORKS["original"]
-    arrays = darknet(sections, PICTURE, False)[1][:4]
+    arrays = darknet(sections, IMAGE, False)[1][:4]
     if classifier:
         sections = [
             *sections[:4],

@@ -18,9 +18,9 @@ extent = st.integers(0, 8).map(lambda n: n / 8)
 objects = st.lists(st.tuples(sixteenths, sixteenths, extent, extent, st.integers(0, 2)), max_size=5)
 
 
-def as_targets(pictures):
-    boxes = [[(x - w / 2, y - h / 2, x + w / 2, y + h / 2) for x, y, w, h, _ in found] for found in pictures]
-    padded = Targets.pad(boxes, [[one[4] for one in found] for found in pictures])
+def as_targets(images):
+    boxes = [[(x - w / 2, y - h / 2, x + w / 2, y + h / 2) for x, y, w, h, _ in found] for found in images]
+    padded = Targets.pad(boxes, [[one[4] for one in found] for found in images])
     return padded._replace(boxes=padded.boxes.double())
 
 
@@ -37,9 +37,9 @@ def plain_iou(a, b):
     return across * down / (a[2] * a[3] + b[2] * b[3] - across * down) if across > 0 and down > 0 else 0.0
 
 
-def plain_loss(grid, pictures, boxes, target_one):
+def plain_loss(grid, images, boxes, target_one):
     side, terms = grid.shape[1], dict.fromkeys(["centre", "size", "object", "no_object", "class"], grid.sum() * 0)
-    for number, found in enumerate(pictures):
+    for number, found in enumerate(images):
         for row in range(side):
             for column in range(side):
                 cell, truth, best = grid[number, row, column], owners(found, side).get((row, column)), None
@@ -63,7 +63,7 @@ def plain_loss(grid, pictures, boxes, target_one):
                         (cell[5 * boxes + k] - (k == label) * 1) ** 2 for k in range(3)
                     )
                 terms["no_object"] = terms["no_object"] + sum(0.5 * slots[j][4] ** 2 for j in range(boxes) if j != best)
-    return {name: term / len(pictures) for name, term in terms.items()}
+    return {name: term / len(images) for name, term in terms.items()}
 
 
 @given(
@@ -77,10 +77,9 @@ def plain_loss(grid, pictures, boxes, target_one):
 @example([[]], 2, 2, "random", False, 0)
 @example([[(1.0, 1.0, 0.5, 0.5, 1), (0.9375, 0.9375, 0.25, 0.25, 2)]], 4, 2, "twins", False, 0)
 @example([[(0.5, 0.5, 0.25, 0.25, 0)]], 7, 2, "zero", False, 0)
-def test_value_and_gradient_equal_the_formula(pictures, side, boxes, kind, target_one, seed):
+def test_value_and_gradient_equal_the_formula(images, side, boxes, kind, target_one, seed):
     grid = (
-        torch.randn(len(pictures), side, side, 5 * boxes + 3, dtype=torch.float64, generator=torch.manual_seed(seed))
-        / 2
+        torch.randn(len(images), side, side, 5 * boxes + 3, dtype=torch.float64, generator=torch.manual_seed(seed)) / 2
         + 0.3
     )
     slots = grid[..., : 5 * boxes].unflatten(-1, (boxes, 5))
@@ -89,8 +88,8 @@ def test_value_and_gradient_equal_the_formula(pictures, side, boxes, kind, targe
     if kind == "twins":
         slots[..., :4] = slots[..., :1, :4].clone()
     grid.requires_grad_()
-    ours = PaperLoss(object_target="one" if target_one else "iou")(split(grid, boxes), as_targets(pictures))
-    theirs = plain_loss(grid, pictures, boxes, target_one)
+    ours = PaperLoss(object_target="one" if target_one else "iou")(split(grid, boxes), as_targets(images))
+    theirs = plain_loss(grid, images, boxes, target_one)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(sum(terms.values()), grid) for terms in (ours, theirs)))
 

@@ -60,9 +60,9 @@ def test_a_model_file_keeps_its_variants_and_the_usual_permissions(tmp_path):
         replace(PRESETS["fast"], size=64, grid=2, output="sigmoid-all", input="centred", batch_norm=True)
     ).eval()
     save_model(model, "m.safetensors")
-    loaded, pictures = load_model("m.safetensors"), torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8)
+    loaded, images = load_model("m.safetensors"), torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8)
     assert loaded.spec == model.spec
-    torch.testing.assert_close(loaded(pictures), model(pictures))
+    torch.testing.assert_close(loaded(images), model(images))
     (tmp_path / "plain").touch()
     assert (tmp_path / "m.safetensors").stat().st_mode == (tmp_path / "plain").stat().st_mode
 

@@ -10,7 +10,7 @@ from support import ASTRONAUT, CAT, voc_xml, write
 
 from yolov1 import Detector, explain
 from yolov1.core.errors import FileError
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 
 MARKUP = "</script><b>x"
 
@@ -34,7 +34,7 @@ def saved(explanation):
 
 def test_a_cells_numbers_are_the_networks_by_mouse_and_keyboard(visit, cli):
     cli("explain", CAT, "--out", "page.html")
-    page, grid = visit("page.html"), Detector("classic").engine.run(read_picture(CAT).stretched(448)[None]).grid[0]
+    page, grid = visit("page.html"), Detector("classic").engine.run(read_image(CAT).stretched(448)[None]).grid[0]
 
     def shown():
         box_numbers = [value for row in rows(page, "cell") for value in row[1:]]
@@ -155,7 +155,7 @@ def test_the_five_terms_follow_from_the_numbers_shown(visit, model):
     assert weights == [5, 5, 1, 0.5, 1] and all(results[:3])
 
     network = load_model(model)
-    pixels = torch.tensor(read_picture(ASTRONAUT).stretched(network.spec.size)).permute(2, 0, 1)[None].float()
+    pixels = torch.tensor(read_image(ASTRONAUT).stretched(network.spec.size)).permute(2, 0, 1)[None].float()
     boxes = np.array([[19, 15, 365, 512], [355, 75, 458, 272]]) / 512
     targets = Targets.pad([boxes], [[network.spec.names.index(name) for name in ("person", "aeroplane")]])
     terms = [term.item() for term in PaperLoss()(network.predict(pixels), targets).values()]

@@ -4,7 +4,7 @@ import json
 import time
 
 from PIL import Image
-from support import CAT, picture, voc_xml, write
+from support import CAT, noise_image, voc_xml, write
 
 from yolov1.reports.dataset import problems_by_kind
 from yolov1.reports.html import gallery
@@ -43,7 +43,7 @@ def test_the_weakest_class_comes_first_with_its_causes_and_its_images(visit, cli
         (LONG_NAME, small, 0.1),
     ]
     for number in range(12):
-        picture(f"set/test/{number}.jpg", (400, 300))
+        noise_image(f"set/test/{number}.jpg", (400, 300))
         write(f"set/test/{number}.xml", voc_xml((LONG_NAME, 11, 11, 20, 20), ("strong", 101, 101, 400, 300)))
         found = [("strong", [100, 100, 400, 300], 0.95), *weak[number : number + 1]]
         found += [(LONG_NAME, [300, 10, 310, 20], 0.2)] * 20 * (number == 3)  # so that the best threshold is above 0.1
@@ -74,7 +74,7 @@ def test_the_weakest_class_comes_first_with_its_causes_and_its_images(visit, cli
 
 
 def test_a_cut_confusion_matrix_says_so(visit, cli):
-    picture("set/test/a.jpg")
+    noise_image("set/test/a.jpg")
     write("set/test/a.xml", voc_xml(*((f"class {number}", 1, 1, 50, 50) for number in range(30))))
     found = {"source": "a.jpg", "detections": [{"label": "class 0", "box": [0, 0, 50, 50], "score": 1}]}
     cli("eval", "set", "--detections", write("found.jsonl", found), "--out", "out")
@@ -83,7 +83,7 @@ def test_a_cut_confusion_matrix_says_so(visit, cli):
 
 def test_the_dataset_page_shows_backgrounds_difficult_objects_and_every_kind_of_problem(visit, cli):
     for name in "abc":
-        picture(f"set/{name}.jpg")
+        noise_image(f"set/{name}.jpg")
     write("set/a.xml", voc_xml(("cat", 1, 1, 50, 50), *[("cat", 5, 5, 5, 5)] * 600))
     write("set/b.xml", voc_xml(("cat", 1, 1, 500, 50, "<difficult>1</difficult>")))
     write("set/c.xml", voc_xml())

@@ -35,30 +35,30 @@ CPU = ProcessGroup(torch.device("cpu"))
 
 @given(st.integers(0, 10**6), st.sampled_from(["modern", "paper"]))
 def test_boxes_follow_their_pixels(seed, name):
-    """Picture n has one object, in colour channel n."""
+    """Image n has one object, in colour channel n."""
     generator, augmentation = torch.manual_seed(seed), replace(AUGMENTATIONS[name], colour=1)
-    pictures, boxes = torch.zeros(3, 64, 64, 3, dtype=torch.uint8), []
+    images, boxes = torch.zeros(3, 64, 64, 3, dtype=torch.uint8), []
     for number in range(3):
         x, y = torch.randint(0, 40, (2,)).tolist()
-        pictures[number, y : y + 16, x : x + 24, number] = 255
+        images[number, y : y + 16, x : x + 24, number] = 255
         boxes.append([[x / 64, y / 64, (x + 24) / 64, (y + 16) / 64]])
-    pixels, moved = augmentation(pictures, Targets.pad(boxes, [[0], [1], [2]]), augmentation.draw(3, generator), 96)
-    for picture, *targets in zip(pixels, *moved, strict=True):
-        unexplained = picture > 128
+    pixels, moved = augmentation(images, Targets.pad(boxes, [[0], [1], [2]]), augmentation.draw(3, generator), 96)
+    for image, *targets in zip(pixels, *moved, strict=True):
+        unexplained = image > 128
         for box, label in zip(targets[0][targets[2]], targets[1][targets[2]], strict=True):
             left, top, right, bottom = (box * 96).round().int().tolist()
-            assert (picture[label, top + 1 : bottom - 1, left + 1 : right - 1] > 128).all()
+            assert (image[label, top + 1 : bottom - 1, left + 1 : right - 1] > 128).all()
             unexplained[label, max(0, top - 1) : bottom + 1, max(0, left - 1) : right + 1] = False
         assert unexplained.sum((1, 2)).max() < 0.25 * 36 * 24 * 2.3 * 2  # only slivers go unlabelled
 
 
 def test_no_augmentation_changes_nothing():
-    pictures, targets = (
+    images, targets = (
         torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8),
         Targets.pad([[[0.1, 0.2, 0.5, 0.9]], []], [[1], []]),
     )
-    pixels, moved = Augmentation()(pictures, targets, Augmentation().draw(2, torch.Generator()), 32)
-    torch.testing.assert_close(pixels, pictures.permute(0, 3, 1, 2).float(), atol=0.01, rtol=0)
+    pixels, moved = Augmentation()(images, targets, Augmentation().draw(2, torch.Generator()), 32)
+    torch.testing.assert_close(pixels, images.permute(0, 3, 1, 2).float(), atol=0.01, rtol=0)
     torch.testing.assert_close(moved, targets)
 
 
@@ -142,10 +142,10 @@ def test_the_quick_depthwise_gradients_are_torchs(size, stride, height, width):
 
 
 def test_speeding_up_leaves_the_network_as_it_was():
-    model, pictures = load_model("small"), torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8)
-    before = model(pictures).grid
+    model, images = load_model("small"), torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8)
+    before = model(images).grid
     speed_up(model)
-    torch.testing.assert_close(model(pictures).grid, before, atol=1e-3, rtol=0)
+    torch.testing.assert_close(model(images).grid, before, atol=1e-3, rtol=0)
     assert sorted(set(stages(model.network.backbone).values())) == list(range(8))
 
 
@@ -165,7 +165,7 @@ def test_the_papers_schedule_and_the_modern_one():
     ] == pytest.approx([0.5, 1, 1, 0.01])
 
 
-def test_every_picture_comes_once_an_epoch_over_all_ranks():
+def test_every_image_comes_once_an_epoch_over_all_ranks():
     feeds = [batch_indices(np.arange(12), 4, 0, 0, replace(CPU, rank=rank, world_size=2)) for rank in (0, 1)]
     epochs = [np.concatenate([next(feed) for _ in range(3) for feed in feeds]).tolist() for _ in range(2)]
     assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(12)) and epochs[0] != epochs[1]
@@ -178,7 +178,7 @@ def test_no_box_is_dropped_however_many():
     assert targets.labels[targets.mask].tolist() == [*range(2, 702), 0, 1]
 
 
-def test_the_cache_never_outlives_a_change_to_a_picture():
+def test_the_cache_never_outlives_a_change_to_an_image():
     path = Path("a.bmp")
     for colour in (10, 200):
         Image.new("RGB", (8, 8), (colour,) * 3).save(path)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 from filelock import FileLock
-from support import FIXTURES, LARGE, ROOT, picture, shapes_dataset, shared, write
+from support import FIXTURES, LARGE, ROOT, noise_image, shapes_dataset, shared, write
 
 from yolov1 import Detector, Yolov1Error, load_dataset, load_model, pretrain, train
 from yolov1.core.boxes import iou
@@ -54,7 +54,7 @@ def interrupting(after):
     return loss
 
 
-def test_eight_pictures_are_learnt_and_found_at_the_defaults(trained, shapes, cli):
+def test_eight_images_are_learnt_and_found_at_the_defaults(trained, shapes, cli):
     assert cli("eval", shapes, "--model", trained.folder, "--json").json[0]["map_voc12"] > 0.9
     detector, dataset = Detector(trained), load_dataset(shapes)
     for sample in dataset.splits["train"]:
@@ -79,9 +79,9 @@ def test_an_earlier_run_is_never_overwritten(trained, shapes, cli):
 
 def test_nothing_is_written_into_the_dataset_and_faults_come_first(shapes, cli, monkeypatch):
     data = Path(shutil.copytree(shapes, "data")).resolve()
-    write(data / "images/cut.jpg", picture("whole.jpg").read_bytes()[:1500])
+    write(data / "images/cut.jpg", noise_image("whole.jpg").read_bytes()[:1500])
     for number in range(12):
-        picture(data / f"images/background{number}.png")
+        noise_image(data / f"images/background{number}.png")
     before = sorted(data.rglob("*"))
     monkeypatch.chdir(data)
     result = cli("train", ".", "--size", 64, "--epochs", 1, "--batch", 2)
@@ -319,7 +319,7 @@ def test_pretraining_learns_and_starts_a_detector(shapes, teacher, monkeypatch):
     for colour in ("red", "blue"):
         Path("pictures", colour).mkdir(parents=True)
         for number in range(10):
-            Image.blend(Image.open(picture(f"{number}.png")), Image.new("RGB", (100, 80), colour), 0.6).save(
+            Image.blend(Image.open(noise_image(f"{number}.png")), Image.new("RGB", (100, 80), colour), 0.6).save(
                 f"pictures/{colour}/{number}.png"
             )
     run = pretrain("pictures", preset="fast", size=64, epochs=12, teacher=teacher, quiet=True)
@@ -369,7 +369,7 @@ def test_more_images_and_a_second_run_never_validate_on_what_was_trained_on():
             for name in ("images/0.png", "labels/0.txt"):  # another name and order, and the same content
                 (data / name).rename(data / name.replace("0", "zero"))
             for number in range(10):
-                picture(data / f"images/new{number}.png")
+                noise_image(data / f"images/new{number}.png")
         train(data, out=run, **QUICK | {"epochs": 1} | start)
         held.append(set(Path(run, "validation.txt").read_text().splitlines()))
         new = unseen(load_dataset(data).splits["train"], load_model(run).spec)
@@ -380,7 +380,7 @@ def test_more_images_and_a_second_run_never_validate_on_what_was_trained_on():
 def test_merge_val_trains_on_the_validation_split():
     for split in ("train", "val"):
         for number in range(15):
-            picture(f"data/{split}/{number}.png")
+            noise_image(f"data/{split}/{number}.png")
             write(f"data/{split}/{number}.txt", "0 0.5 0.5 0.4 0.4")
     val = load_dataset("data").splits["val"]
     plain, merged = (
@@ -391,7 +391,7 @@ def test_merge_val_trains_on_the_validation_split():
 
 @pytest.mark.parametrize("no_flip", [False, True])
 def test_no_flip_keeps_an_object_on_its_side(no_flip):
-    picture("data/a.png")
+    noise_image("data/a.png")
     write("data/a.txt", "0 0.2 0.5 0.1 0.1")
     centres = []
 

@@ -24,7 +24,7 @@ def command(
     out
         The folder for the files. Default: runs/export.
     nms
-        Put the resize and NMS in the graph: a uint8 picture of any size in, final boxes out.
+        Put the resize and NMS in the graph: a uint8 image of any size in, final boxes out.
     threshold
         Store this score threshold instead of the model's.
     int8
@@ -35,4 +35,4 @@ def command(
     from yolov1.export.exporter import export_model
 
     file = export_model(model, format=format, out=out, nms=nms, threshold=threshold, int8=int8, max_loss=max_loss)
-    print(f"Saved {file}\nTry it: yolov1 detect PICTURE --model {file}")
+    print(f"Saved {file}\nTry it: yolov1 detect IMAGE --model {file}")

@@ -1,5 +1,7 @@
 """Box arithmetic in NumPy. A box is x1, y1, x2, y2 on pixel edges: a whole 640×480 image is 0, 0, 640, 480."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -29,3 +31,11 @@ def to_corner_size(boxes: np.ndarray) -> np.ndarray:
 def to_centre_size(boxes: np.ndarray) -> np.ndarray:
     """YOLO's form: centre x, centre y, width, height."""
     return np.concatenate([(boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]], -1)
+
+
+def centre_cells(boxes: Any, side: int) -> Any:
+    """The column and row that hold each centre, for a NumPy or torch array of (..., 4) fractions of the image.
+
+    A centre on the right or bottom edge belongs to the last cell.
+    """
+    return ((boxes[..., :2] + boxes[..., 2:]) / 2 * side // 1).clip(0, side - 1)

@@ -9,7 +9,6 @@ from yolov1.core.files import AnyPath
 from yolov1.core.presets import PRESETS
 
 PACKAGE = Path(__file__).parents[1]
-SHIPPED = tuple(CHECKPOINTS)
 SUFFIXES = (".onnx", ".safetensors", ".xml")
 
 
@@ -41,7 +40,7 @@ def _model_file(source: AnyPath, suffix: str) -> Path:
         advice = advice if PRESETS[str(path)].plain else f"the default model is `{DEFAULT_MODEL}`"
         raise FileError(source, f"no weights ship for this network, but `yolov1 train --preset` trains it; {advice}")
     elif not path.exists():
-        raise FileError(path, f"no such model; give a run's folder, a model file, or one of {', '.join(SHIPPED)}")
+        raise FileError(path, f"no such model; give a run's folder, a model file, or one of {', '.join(CHECKPOINTS)}")
     elif path.suffix.lower() not in SUFFIXES:
         raise FileError(path, f"is not a model file: those end in {', '.join(SUFFIXES)}")
     else:

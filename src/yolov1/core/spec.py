@@ -9,9 +9,7 @@ import msgspec
 from yolov1.core.blocks import CLASSIC_COARSE, LARGE_COARSE, SMALL_COARSE, SMALL_FINE, Blocks
 from yolov1.core.errors import FileError, require
 from yolov1.core.files import AnyPath
-from yolov1.core.selection import Rule as Rule
-from yolov1.core.selection import Selection as Selection
-from yolov1.core.selection import Suppression as Suppression
+from yolov1.core.selection import Selection
 
 FORMAT = 2
 METADATA_KEY = "yolov1"
@@ -24,7 +22,6 @@ Input = Literal["imagenet", "unit", "signed", "centred", "grey"]
 Output = Literal["linear", "sigmoid", "sigmoid-all", "modern", "modern-exp", "softmax"]
 Activation = Literal["leaky", "linear", "relu", "logistic", "ramp", "tanh"]
 EngineName = Literal["auto", "onnx", "openvino", "torch"]
-ResultFormat = Literal["pictures", "jsonl", "csv", "coco", "yolo", "voc", "dataset"]
 T = TypeVar("T")
 
 

@@ -15,7 +15,7 @@ from yolov1.datasets import sizes
 from yolov1.datasets.dataset import SPLITS, Dataset, Sample
 from yolov1.datasets.labels import Box, Entry, Labels, Size
 from yolov1.datasets.ledger import Ledger
-from yolov1.media.pictures import Header, read_header
+from yolov1.media.images import Header, read_header
 
 
 class _Image(NamedTuple):

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from yolov1.core.boxes import centre_cells
 from yolov1.core.errors import FileError
 from yolov1.core.files import AnyPath
 from yolov1.core.parallel import chunks, ordered_map, usable_cores
 from yolov1.core.presets import PRESETS
 from yolov1.datasets.dataset import Dataset, Sample
 from yolov1.datasets.discovery import load_dataset
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 
 
 def duplicates(splits: dict[str, list[Sample]]) -> list[list[tuple[str, Sample]]]:
@@ -43,7 +44,7 @@ def drop_undecodable(samples: Sequence[Sample], problems: list[FileError]) -> li
         found: list[FileError | None] = []
         for sample in batch:
             try:
-                read_picture(sample.path, at_least=1)
+                read_image(sample.path, at_least=1)
                 found.append(None)
             except FileError as error:
                 found.append(error)
@@ -59,7 +60,7 @@ def centres_per_cell(samples: Iterable[Sample], side: int) -> np.ndarray:
     samples = list(samples)
     boxes = np.concatenate([sample.boxes / ([sample.width, sample.height] * 2) for sample in samples])
     images = np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples])
-    column, row = ((boxes[:, :2] + boxes[:, 2:]) / 2 * side).astype(int).clip(0, side - 1).T
+    column, row = centre_cells(boxes, side).astype(int).T
     return np.unique((images * side + row) * side + column, return_counts=True)[1]
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from yolov1.datasets.dataset import SPLITS
-from yolov1.media.pictures import SUFFIXES
+from yolov1.media.images import SUFFIXES
 
 IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
 LABEL_FOLDERS = ("labels", "annotations")
@@ -22,7 +22,7 @@ _SPLIT = re.compile(
 )
 
 
-def is_picture(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 

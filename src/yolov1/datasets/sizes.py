@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from yolov1.datasets.labels import Box, Size
-from yolov1.media.pictures import Header
+from yolov1.media.images import Header
 
 Frame = Literal["image", "stated"]
 """The size in whose pixels the boxes were drawn."""

@@ -14,7 +14,7 @@ from yolov1.datasets.formats import start_of
 from yolov1.datasets.labels import Entry
 from yolov1.datasets.ledger import Ledger, Place
 from yolov1.datasets.paths import is_image_name, is_split_name, most_held_out, split_in, split_named
-from yolov1.media.pictures import SUFFIXES
+from yolov1.media.images import SUFFIXES
 
 UNKNOWN_SUBSET = "its subset or folder is not called train, val or test, so it may be held out"
 _IMAGE_PATH = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))[\s,]", re.I)

@@ -14,7 +14,7 @@ from yolov1.core.spec import EngineName
 from yolov1.explainer.layers import model_layers
 from yolov1.explainer.stages import grid_data, nms_data
 from yolov1.inference.detector import Detector
-from yolov1.media.pictures import Source, name_of, read_picture
+from yolov1.media.images import Source, name_of, read_image
 from yolov1.reports.html import data_url, render
 
 PAPER_GRID_MODEL = ShippedName("classic")
@@ -50,7 +50,7 @@ def explain(
     detector = Detector(model, threshold=threshold, nms=nms, nms_iou=nms_iou, engine=engine, device=device)
     spec, selection = detector.spec, detector.selection
     require(selection.nms != "fusion", "fused boxes change with the threshold, so the page cannot step through them")
-    read = read_picture(image, spec.size)
+    read = read_image(image, spec.size)
     outputs = detector.engine.run(read.stretched(spec.size)[None])
     data = {"width": read.width, "height": read.height} | grid_data(spec, outputs) | nms_data(spec, selection, outputs)
     if labels is not None:

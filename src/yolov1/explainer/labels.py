@@ -13,7 +13,7 @@ from yolov1.core.names import class_numbers, folded
 from yolov1.datasets.dataset import Sample
 from yolov1.datasets.formats import format_of
 from yolov1.datasets.single import sample_of
-from yolov1.media.pictures import SUFFIXES
+from yolov1.media.images import SUFFIXES
 
 
 def read_labels(image: Path, labels: Path, model_names: tuple[str, ...]) -> Sample:

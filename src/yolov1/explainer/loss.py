@@ -7,12 +7,13 @@ import msgspec
 import numpy as np
 import torch
 
+from yolov1.core.boxes import centre_cells
 from yolov1.core.errors import FileError
 from yolov1.core.files import AnyPath
 from yolov1.core.spec import ModelSpec
 from yolov1.datasets.dataset import Sample
 from yolov1.explainer.stages import rounded
-from yolov1.nn.assign import Targets, assign_centres, home_cells
+from yolov1.nn.assign import Targets, assign_centres
 from yolov1.nn.grid import encode, split
 from yolov1.nn.losses import PaperLoss, responsibility
 
@@ -50,7 +51,7 @@ def loss_data(spec: ModelSpec, grid: np.ndarray, sample: Sample, model: AnyPath)
         }
 
     objects = []
-    for number, (column, row) in enumerate(home_cells(targets, side)[0, : len(boxes)].long().tolist()):
+    for number, (column, row) in enumerate(centre_cells(targets.boxes, side)[0, : len(boxes)].long().tolist()):
         owner = int(owners[row, column])
         outcome = assignment(row, column) if owner == number else {"lostTo": owner}
         objects.append(

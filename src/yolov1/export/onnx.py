@@ -1,4 +1,4 @@
-"""A model as an ONNX file: uint8 pictures in; the grid, boxes and scores out."""
+"""A model as an ONNX file: uint8 images in; the grid, boxes and scores out."""
 
 import logging
 import warnings

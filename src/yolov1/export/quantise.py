@@ -17,14 +17,14 @@ from yolov1.datasets.dataset import Sample
 from yolov1.datasets.splits import spread
 from yolov1.export.integer import is_built_for_int8, to_integers
 from yolov1.export.onnx import INPUT, set_spec
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 
 CALIBRATION_IMAGES = 32
 
 
 def network_inputs(samples: Sequence[Sample], count: int, size: int) -> list[np.ndarray]:
     """Up to `count` evenly spaced images, as a network takes them."""
-    return [read_picture(sample.path, size).stretched(size) for sample in drop_undecodable(spread(samples, count), [])]
+    return [read_image(sample.path, size).stretched(size) for sample in drop_undecodable(spread(samples, count), [])]
 
 
 class _Calibration(CalibrationDataReader):

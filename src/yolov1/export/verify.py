@@ -12,8 +12,9 @@ from yolov1.core.detections import Outputs
 from yolov1.core.errors import Yolov1Error
 from yolov1.core.nms import select
 from yolov1.export.final_boxes import STRETCHED, hard_selection, with_final_boxes
+from yolov1.export.onnx import INPUT
 from yolov1.inference.engines import Engine
-from yolov1.media.pictures import stretch
+from yolov1.media.images import stretch
 from yolov1.nn.model import Model
 
 MAX_PIXELS_APART, MAX_SCORE_APART = 1.0, 0.001
@@ -21,7 +22,7 @@ MAX_LEVELS_APART = 2  # one for each of a resize's two passes
 
 
 def probes() -> list[Image.Image]:
-    """A wide and a tall picture of random blotches, and an empty one."""
+    """A wide and a tall image of random blotches, and an empty one."""
     blotches = Image.fromarray(np.random.default_rng(0).integers(0, 256, (12, 12, 3), np.uint8))
     return [blotches.resize((1280, 360)), blotches.resize((300, 900)), Image.new("RGB", (640, 480))]
 
@@ -48,7 +49,7 @@ def verify_final_boxes(network: onnx.ModelProto, model: Model) -> None:
     session = onnxruntime.InferenceSession(whole.SerializeToString(), providers=["CPUExecutionProvider"])
     for image in probes():
         wanted = ["detections", STRETCHED, *Outputs._fields]
-        rows, pixels, *raw = session.run(wanted, {"pictures": np.asarray(image)[None]})
+        rows, pixels, *raw = session.run(wanted, {INPUT: np.asarray(image)[None]})
         if (levels := np.abs(pixels.astype(int) - stretch(image, spec.size)).max()) > MAX_LEVELS_APART:
             raise Yolov1Error(f"the export's resize is off by {levels} of 255 levels, so it was not kept")
         got = Outputs(*raw)

@@ -23,7 +23,7 @@ from yolov1.inference.loading import PortableEngine, load_engine
 from yolov1.inference.result import Result
 from yolov1.inference.tiling import Window, merge_tiles, tile_windows
 from yolov1.media.download import download_image
-from yolov1.media.pictures import Picture, Source, is_batch, is_single, name_of, read_picture, snapshot, stretch
+from yolov1.media.images import DecodedImage, Source, is_batch, is_single, name_of, read_image, snapshot, stretch
 from yolov1.media.sources import expand, is_video, redacted
 
 T = TypeVar("T")
@@ -230,15 +230,15 @@ class Detector:
             yield from ordered_map(finish, results, workers)
 
     def _prepare(self, source: Source) -> _Input:
-        picture = read_picture(source, self.spec.size)
-        return _input(source, picture, picture.stretched(self.spec.size))
+        image = read_image(source, self.spec.size)
+        return _input(source, image, image.stretched(self.spec.size))
 
     def _detect(self, source: Source, shared: bool) -> Result:
         if not self._tile:
             image = self._prepare(source)
             return self._result(image, self._find([image.pixels], shared)[0])
-        picture = read_picture(source)
-        image = _input(source, picture, np.asarray(picture.image))
+        decoded = read_image(source)
+        image = _input(source, decoded, np.asarray(decoded.image))
         return self._result(image, self._find_in_tiles(image, shared))
 
     def _detect_batch(self, batch: list[_Input | FileError]) -> list[Result | FileError]:
@@ -270,8 +270,8 @@ class Detector:
         return Result(boxes, found.scores, found.labels, self.spec.names, *where, image.source, bgr=self._bgr)
 
 
-def _input(source: Source, picture: Picture, pixels: np.ndarray) -> _Input:
-    return _Input(source, pixels, (picture.width, picture.height), (picture.frame, picture.time))
+def _input(source: Source, image: DecodedImage, pixels: np.ndarray) -> _Input:
+    return _Input(source, pixels, (image.width, image.height), (image.frame, image.time))
 
 
 def _attempt(step: Callable[[Source], T], source: Source | FileError) -> T | FileError:

@@ -19,7 +19,7 @@ from yolov1.core.errors import FileError, Yolov1Error, optional_imports, require
 from yolov1.core.parallel import ordered_map
 from yolov1.inference.result import Result
 from yolov1.media.download import download_image
-from yolov1.media.pictures import SUFFIXES, Picture, Source
+from yolov1.media.images import SUFFIXES, DecodedImage, Source
 from yolov1.media.sources import VIDEO_SUFFIXES, is_address, is_video, redacted
 from yolov1.tracking.tracker import Tracker
 
@@ -111,7 +111,7 @@ class ClipReader:
                 from yolov1.media.video import Video
         except Yolov1Error as error:
             image = _downloaded(source)  # which needs no FFmpeg
-            yield Clip([image if isinstance(image, Picture) else FileError(redacted(source), error)], 1)
+            yield Clip([image if isinstance(image, DecodedImage) else FileError(redacted(source), error)], 1)
             return
         try:
             remote = is_address(source)
@@ -181,7 +181,7 @@ def results(
                 with closing(process(finder, clip, step)) as outcomes:
                     for outcome in outcomes:
                         if clip.video is not None and not keep_frames and isinstance(outcome, Result):
-                            recent.append(weakref.ref(outcome.picture))  # type: ignore[arg-type]
+                            recent.append(weakref.ref(outcome.original))  # type: ignore[arg-type]
                         _release(recent, RECENT_FRAMES)
                         yield outcome
             except FileError as error:  # frames that cannot be converted

@@ -13,21 +13,21 @@ from yolov1.core.detections import Detections
 from yolov1.core.errors import FileError, Yolov1Error, require
 from yolov1.core.files import AnyPath, replacing
 from yolov1.media.drawing import draw
-from yolov1.media.pictures import Picture, Source, read_picture
+from yolov1.media.images import DecodedImage, Source, read_image
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Detections):
     """Detections that remember their image, and so can draw themselves."""
 
-    picture: Source | None = field(default=None, repr=False)
+    original: Source | None = field(default=None, repr=False)
     """The image's path, or a copy of an image that was given in memory. A file is read again for drawing."""
     bgr: bool = field(default=False, kw_only=True)
     """Whether the caller works in OpenCV's channel order."""
 
-    def _read(self, own_colours: bool = False) -> Picture:
-        assert self.picture is not None
-        return read_picture(self.picture, own_colours=own_colours)
+    def _read(self, own_colours: bool = False) -> DecodedImage:
+        assert self.original is not None
+        return read_image(self.original, own_colours=own_colours)
 
     def draw(self, *, line_width: int | None = None, labels: bool = True, scores: bool = True) -> Image.Image:
         """The upright RGB image with the detections on it. By default the line width suits each box and the image."""
@@ -58,8 +58,8 @@ class Result(Detections):
 
     def write(self, path: Path, kind: str | None, **style: Any) -> None:
         """Draw straight into a file. A JPEG keeps the image's colour profile."""
-        picture = self._read(own_colours=kind == "JPEG")
-        draw(picture.image, self, **style).save(path, kind, quality=90, icc_profile=picture.profile)
+        image = self._read(own_colours=kind == "JPEG")
+        draw(image.image, self, **style).save(path, kind, quality=90, icc_profile=image.profile)
 
     def to_supervision(self) -> Any:
         """These detections as a `supervision.Detections`, with class names and any track numbers."""

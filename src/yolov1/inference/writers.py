@@ -21,7 +21,7 @@ from yolov1.core.files import ResultFormat, numbered, unused, write_text
 from yolov1.core.names import class_numbers
 from yolov1.inference.formats import CSV_HEADER, coco_results, csv_rows, mot_text, voc_xml, yolo_text
 from yolov1.inference.result import Result
-from yolov1.media.pictures import SUFFIXES, Picture
+from yolov1.media.images import SUFFIXES, DecodedImage
 from yolov1.media.sources import VIDEO_SUFFIXES, is_address, redacted
 
 if TYPE_CHECKING:
@@ -120,9 +120,9 @@ class ResultWriter(ExitStack):
             with self._new_file("pictures", source, f"{number}.jpg") as path:
                 require(max(found.width, found.height) <= _JPEG_SIDE, f"a JPEG's side is at most {_JPEG_SIDE:,} pixels")
                 drawn.save(path, quality=90) if drawn else found.write(path, "JPEG")
-        if "dataset" in formats and isinstance(found.picture, Picture):
+        if "dataset" in formats and isinstance(found.original, DecodedImage):
             with self._new_file("images", source, f"{number}.jpg") as path:
-                found.picture.image.save(path, quality=95)
+                found.original.image.save(path, quality=95)
         elif "dataset" in formats:
             with self._new_file("images", source, Path(source).suffix) as path:
                 shutil.copyfile(source, path)

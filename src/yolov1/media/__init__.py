@@ -1,1 +1,1 @@
-"""Reading pictures and video, and drawing on them."""
+"""Reading images and video, and drawing on them."""

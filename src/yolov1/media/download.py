@@ -4,14 +4,14 @@ import re
 from urllib.parse import quote, unquote, urlsplit
 
 from yolov1.core.errors import FileError
-from yolov1.media.pictures import Picture, read_picture
+from yolov1.media.images import DecodedImage, read_image
 from yolov1.media.sources import redacted
 
 MAX_BYTES = 256 << 20
 TIMEOUT_SECONDS = 10
 
 
-def download_image(source: object) -> Picture | None:
+def download_image(source: object) -> DecodedImage | None:
     """The image at an HTTP or HTTPS address. It is None for any other source, and for a video or a stream."""
     if not isinstance(source, str) or not re.match("(?i)https?://", source):
         return None
@@ -41,7 +41,7 @@ def download_image(source: object) -> Picture | None:
     except (OSError, HTTPException) as error:
         raise FileError(name, f"cannot be downloaded: {error}") from None
     try:
-        image = read_picture(data)
+        image = read_image(data)
     except FileError as error:
         raise FileError(name, error.cause) from None
     image.name = name

@@ -10,7 +10,7 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from yolov1.core.errors import FileError
-from yolov1.media.pictures import Picture, turned
+from yolov1.media.images import DecodedImage, turned
 
 # Values of FFmpeg's AVColorSpace.
 _SCALER_KNOWS = {1, 4, 5, 6, 7, 9}
@@ -47,7 +47,7 @@ def orientation_of(raw: av.VideoFrame) -> int:
     return _ORIENTATIONS.get(tuple((entries / max(1, np.abs(entries).max())).round().astype(int).tolist()), 1)
 
 
-class Frame(Picture):
+class Frame(DecodedImage):
     """A decoded frame. It is converted to RGB only when it is needed, and only at the size that is needed."""
 
     frame: int

@@ -10,7 +10,7 @@ from pathlib import Path
 from yolov1.core.errors import FileError
 from yolov1.core.files import RESULTS_MARK, read_lines, walk
 from yolov1.core.words import shortened
-from yolov1.media.pictures import SUFFIXES, Source, read_header
+from yolov1.media.images import SUFFIXES, Source, read_header
 
 VIDEO_SUFFIXES = frozenset([
     ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".asf", ".flv",

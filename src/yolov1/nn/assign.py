@@ -1,4 +1,4 @@
-"""Which cell answers for which object."""
+"""Assignment: which cell is responsible for which object."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,14 +7,15 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from yolov1.core.boxes import centre_cells
 from yolov1.nn.boxes import area, centres, sizes
 
 
 class Targets(NamedTuple):
-    """The labelled objects of N pictures, padded to the same number M, which is at least 1."""
+    """The labelled objects of N images, padded to the same number M, which is at least 1."""
 
     boxes: Tensor
-    """(N, M, 4): x1, y1, x2, y2 as fractions of the picture."""
+    """(N, M, 4): x1, y1, x2, y2 as fractions of the image."""
     labels: Tensor
     """(N, M) class numbers."""
     mask: Tensor
@@ -22,16 +23,16 @@ class Targets(NamedTuple):
 
     @staticmethod
     def pad(boxes: Sequence[ArrayLike], labels: Sequence[ArrayLike]) -> "Targets":
-        """Pad each picture's boxes and class numbers to the longest."""
+        """Pad each image's boxes and class numbers to the longest."""
         rows = [torch.as_tensor(row, dtype=torch.float32).reshape(-1, 4) for row in boxes]
         shape = (len(rows), max(1, *map(len, rows)))
         padded = Targets(
             torch.zeros(*shape, 4), torch.zeros(shape, dtype=torch.long), torch.zeros(shape, dtype=torch.bool)
         )
-        for picture, (row, classes) in enumerate(zip(rows, labels, strict=True)):
-            padded.boxes[picture, : len(row)] = row
-            padded.labels[picture, : len(row)] = torch.as_tensor(classes, dtype=torch.long)
-            padded.mask[picture, : len(row)] = True
+        for image, (row, classes) in enumerate(zip(rows, labels, strict=True)):
+            padded.boxes[image, : len(row)] = row
+            padded.labels[image, : len(row)] = torch.as_tensor(classes, dtype=torch.long)
+            padded.mask[image, : len(row)] = True
         return padded
 
 
@@ -49,7 +50,7 @@ class Cells(NamedTuple):
 
 
 def assign_centres(targets: Targets, side: int) -> Cells:
-    """The paper's rule: the cell that holds an object's centre answers for it.
+    """The paper's rule: the cell that holds an object's centre is responsible for it.
 
     A centre on the right or bottom edge belongs to the last cell. In a shared cell the smaller object wins, then
     the earlier.
@@ -58,7 +59,7 @@ def assign_centres(targets: Targets, side: int) -> Cells:
 
 
 def assign_nearby(targets: Targets, side: int) -> Cells:
-    """The modern rule: every cell within r cells of an object's centre, on both axes, answers for it.
+    """The modern rule: every cell within r cells of an object's centre, on both axes, is positive for it.
 
     r is half the object's extent, held between 1 and 2.5. An object whose centre is in the cell wins it, then the
     smaller, then the earlier.
@@ -70,13 +71,8 @@ def assign_nearby(targets: Targets, side: int) -> Cells:
     return _cheapest(targets, _both_axes(near), cost)
 
 
-def home_cells(targets: Targets, side: int) -> Tensor:
-    """(N, M, 2): the column and row that hold each object's centre."""
-    return (centres(targets.boxes) * side).floor().clamp(0, side - 1)
-
-
 def _holds_centre(targets: Targets, side: int) -> Tensor:
-    home = home_cells(targets, side)
+    home = centre_cells(targets.boxes, side)
     return _both_axes(torch.arange(side, device=home.device)[:, None, None] == home[:, None])
 
 
@@ -87,5 +83,5 @@ def _both_axes(holds: Tensor) -> Tensor:
 
 def _cheapest(targets: Targets, candidates: Tensor, cost: Tensor) -> Cells:
     lowest, objects = torch.where(candidates & targets.mask[:, None, None], cost, torch.inf).min(-1)
-    pictures = torch.arange(len(objects), device=objects.device)[:, None, None]
-    return Cells(targets.boxes[pictures, objects], targets.labels[pictures, objects], lowest.isfinite(), objects)
+    images = torch.arange(len(objects), device=objects.device)[:, None, None]
+    return Cells(targets.boxes[images, objects], targets.labels[images, objects], lowest.isfinite(), objects)

@@ -25,13 +25,13 @@ class Prediction(NamedTuple):
     offsets: Tensor
     """(N, S, S, B, 2): x and y from the cell's corner, in cells."""
     roots: Tensor
-    """(N, S, S, B, 2): √w and √h, where w and h are fractions of the picture."""
+    """(N, S, S, B, 2): √w and √h, where w and h are fractions of the image."""
     confidence: Tensor
     """(N, S, S, B)."""
     probabilities: Tensor
     """(N, S, S, C)."""
     boxes: Tensor
-    """(N, S, S, B, 4): x1, y1, x2, y2 as fractions of the picture, not clipped."""
+    """(N, S, S, B, 4): x1, y1, x2, y2 as fractions of the image, not clipped."""
 
     @property
     def confidence_logits(self) -> Tensor:

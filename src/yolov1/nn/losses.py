@@ -50,10 +50,10 @@ class PaperLoss(LossWeights):
 
 @torch.no_grad()
 def responsibility(prediction: Prediction, truth: Prediction) -> tuple[Tensor, Tensor]:
-    """1 for the box that answers for a cell's object and 0 for all others, and every box's IoU; both (N, S, S, B).
+    """1 for the box that is responsible for a cell's object and 0 for all others, and each IoU; both (N, S, S, B).
 
-    The box with the highest IoU answers. If none overlaps the object, the nearest in x, y, w and h does. The first
-    wins a tie.
+    The box with the highest IoU is responsible. If none overlaps the object, the nearest in x, y, w and h is. The
+    first wins a tie.
     """
     iou, _ = overlap(prediction.boxes, truth.boxes)
     shift = (prediction.offsets - truth.offsets) / iou.shape[1]

@@ -125,7 +125,7 @@ def last_layer(out: nn.Module, x: Tensor) -> Tensor:
 
 
 class PlainNetwork(nn.Module):
-    """Normalised pictures to (N, S, S, 5B + C)."""
+    """Normalised images to (N, S, S, 5B + C)."""
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from yolov1.core.detections import Detections
 from yolov1.core.errors import FileError
 from yolov1.datasets.dataset import Sample
 from yolov1.media.drawing import draw
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 from yolov1.reports.html import data_url
 
 SIDE = 720
@@ -43,7 +43,7 @@ def thumbnail(sample: Sample, side: int = SIDE) -> Image.Image:
     scale = side / max(sample.width, sample.height)
     size = (max(1, round(sample.width * scale)), max(1, round(sample.height * scale)))
     try:
-        return read_picture(sample.path, side).image.resize(size, Image.Resampling.BILINEAR)
+        return read_image(sample.path, side).image.resize(size, Image.Resampling.BILINEAR)
     except FileError:
         return Image.new("RGB", size, "grey")
 

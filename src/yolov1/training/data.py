@@ -18,7 +18,7 @@ from torch import Tensor
 from yolov1.core.errors import FileError
 from yolov1.core.files import replacing, write_text
 from yolov1.core.parallel import ordered_map, usable_cores
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 from yolov1.nn.assign import Targets
 from yolov1.training.distributed import ProcessGroup
 
@@ -96,7 +96,7 @@ class ImageCache:
         self._stored = self.file.stat().st_size > 0
 
     def _read(self, index: int) -> np.ndarray:
-        return read_picture(self._paths[index], self.shape[1]).stretched(self.shape[1])
+        return read_image(self._paths[index], self.shape[1]).stretched(self.shape[1])
 
     def _build(self, say: Callable[[str], object]) -> None:
         def read(index: int) -> np.ndarray | FileError:

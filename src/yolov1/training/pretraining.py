@@ -18,9 +18,9 @@ from yolov1.core.parallel import chunks, ordered_map, usable_cores
 from yolov1.core.presets import PRESETS
 from yolov1.core.recipe import BaseRecipe, without_aliases
 from yolov1.core.spec import ModelSpec, overridden
-from yolov1.datasets.paths import is_picture, split_of
+from yolov1.datasets.paths import is_image, split_of
 from yolov1.datasets.splits import hold_out_by_seed, spread
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 from yolov1.nn.assign import Targets
 from yolov1.nn.backbones import expected_input, size_step, timm_backbone
 from yolov1.nn.devices import to_device
@@ -154,7 +154,7 @@ class TrunkValidator:
 
     def _read(self, pair: tuple[Path, int]) -> tuple[np.ndarray, int] | None:
         try:
-            return read_picture(pair[0], self._spec.size).stretched(self._spec.size), pair[1]
+            return read_image(pair[0], self._spec.size).stretched(self._spec.size), pair[1]
         except FileError as error:
             self._run.reporter.say(f"warning: {error}")
             return None
@@ -184,7 +184,7 @@ def _labelled_images(folders: Sequence[Path], labelled: bool) -> tuple[list[tupl
         # With no folders inside it, `train` is itself a class.
         divided = not labelled or any(path.is_dir() for path in (root / "train").glob("*"))
         places: dict[Path, tuple[str, str]] = {}
-        for path in filter(is_picture, walk(root)):
+        for path in filter(is_image, walk(root)):
             if path.parent not in places:
                 parts = path.parent.relative_to(root).parts
                 split = split_of(root.joinpath(*parts[: 1 if labelled else None]), root) if divided else "train"

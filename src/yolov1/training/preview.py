@@ -7,19 +7,19 @@ import torch
 from PIL import Image
 
 from yolov1.datasets.dataset import Sample
-from yolov1.media.pictures import read_picture
+from yolov1.media.images import read_image
 from yolov1.nn.assign import Targets
 from yolov1.reports.samples import labelled
 from yolov1.training.augment import AUGMENTATIONS
 
 
 def augmented(samples: Sequence[Sample], names: tuple[str, ...], size: int = 448) -> list[Image.Image]:
-    pictures = torch.from_numpy(np.stack([read_picture(sample.path, size).stretched(size) for sample in samples]))
+    images = torch.from_numpy(np.stack([read_image(sample.path, size).stretched(size) for sample in samples]))
     targets = Targets.pad(*zip(*(sample.objects() for sample in samples), strict=True))
     augmentation = AUGMENTATIONS["modern"]
     draws = augmentation.draw(len(samples), torch.Generator().manual_seed(0))
-    pixels, moved = augmentation(pictures, targets, draws, size)
+    pixels, moved = augmentation(images, targets, draws, size)
     return [
-        labelled(Image.fromarray(picture.byte().numpy()), boxes[mask].numpy(), labels[mask].numpy(), names)
-        for picture, boxes, labels, mask in zip(pixels.permute(0, 2, 3, 1), *moved, strict=True)
+        labelled(Image.fromarray(image.byte().numpy()), boxes[mask].numpy(), labels[mask].numpy(), names)
+        for image, boxes, labels, mask in zip(pixels.permute(0, 2, 3, 1), *moved, strict=True)
     ]

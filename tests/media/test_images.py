@@ -14,19 +14,19 @@ from support import CAT, detections, exif, shared, write
 from yolov1.core.boxes import iou
 from yolov1.core.errors import FileError
 from yolov1.media import drawing, resize
-from yolov1.media.pictures import SUFFIXES, read_header, read_picture
+from yolov1.media.images import SUFFIXES, read_header, read_image
 
 
 def pixels(source):
-    return np.asarray(read_picture(source).image).astype(int)
+    return np.asarray(read_image(source).image).astype(int)
 
 
 def test_every_sample_format_reads_at_the_size_that_its_header_gives():
     files = [path for path in shared("data/formats").rglob("*") if path.suffix in SUFFIXES]
     assert len(files) > 185
     for path in files:
-        picture = read_picture(path)
-        assert (picture.image.mode, picture.image.size) == ("RGB", read_header(path)[:2]), path
+        image = read_image(path)
+        assert (image.image.mode, image.image.size) == ("RGB", read_header(path)[:2]), path
 
 
 def test_all_eight_orientations_of_a_real_photo_read_alike():
@@ -77,7 +77,7 @@ def test_the_size_limit_is_above_200_megapixels_and_needs_no_decoding():
     assert read_header(write("big.png", png_header(14_500))).width == 14_500
     for side in (17_000, 100_000):
         with pytest.raises(FileError, match=r"huge\.png.*256 megapixels"):
-            read_picture(write("huge.png", png_header(side)))
+            read_image(write("huge.png", png_header(side)))
 
 
 @pytest.mark.parametrize(
@@ -92,19 +92,19 @@ def test_the_size_limit_is_above_200_megapixels_and_needs_no_decoding():
     ],
     ids=range(6),
 )
-def test_what_is_no_picture_is_an_error(source):
+def test_what_is_no_image_is_an_error(source):
     with pytest.raises(FileError):
-        read_picture(source)
+        read_image(source)
 
 
 @pytest.mark.filterwarnings("ignore")
 @given(st.sampled_from(["JPEG", "PNG", "GIF", "BMP", "WEBP"]), st.integers(0, 200), st.integers(0, 255))
-def test_a_damaged_picture_reads_or_is_named(kind, place, value):
+def test_a_damaged_image_reads_or_is_named(kind, place, value):
     Image.new("RGB", (20, 10), "red").save(data := io.BytesIO(), kind)
     damaged = bytearray(data.getvalue())
     damaged[place % len(damaged)] = value
     try:
-        assert read_picture(bytes(damaged)).image.mode == "RGB"
+        assert read_image(bytes(damaged)).image.mode == "RGB"
     except FileError as error:
         assert error.file == "<bytes>"
 
@@ -176,7 +176,7 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(options, seed, missing):
     data = file.getvalue()
     assert np.array_equal(pixels(data[:-2]), pixels(data)) and np.array_equal(pixels(data[:-1]), pixels(data))
     with pytest.raises(FileError, match="truncated"):
-        read_picture(data[:-missing], 448)
+        read_image(data[:-missing], 448)
 
 
 def test_other_code_keeps_pillows_size_guard():
@@ -206,16 +206,16 @@ def test_the_resize_is_the_same_on_every_processor(width, height, size):
 
 @pytest.mark.parametrize("orientation", [1, 3, 6, 7])
 def test_turning_after_the_resize_gives_the_same_input(orientation):
-    read_picture(CAT).image.save("photo.png", exif=exif(orientation))
-    photo = read_picture("photo.png")
+    read_image(CAT).image.save("photo.png", exif=exif(orientation))
+    photo = read_image("photo.png")
     assert np.abs(photo.stretched(224).astype(int) - resize.stretch(photo.image, 224)).max() <= 2
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.sampled_from([1, 16, 100, 448]), st.sampled_from([0, 1, 2]))
 def test_the_quick_jpeg_decoder_gives_pillows_pixels(width, height, at_least, subsampling):
-    read_picture(CAT).image.resize((width, height)).save(file := io.BytesIO(), "JPEG", subsampling=subsampling)
+    read_image(CAT).image.resize((width, height)).save(file := io.BytesIO(), "JPEG", subsampling=subsampling)
     with Image.open(file) as image:
         image.draft(None, (at_least, at_least))
         expected = np.asarray(image)
-    picture = read_picture(file, at_least)
-    assert (picture.width, picture.height) == (width, height) and np.array_equal(picture.image, expected)
+    decoded = read_image(file, at_least)
+    assert (decoded.width, decoded.height) == (width, height) and np.array_equal(decoded.image, expected)

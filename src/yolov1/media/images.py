@@ -43,10 +43,10 @@ class Header(NamedTuple):
     orientation: int = 1
 
 
-class Picture:
+class DecodedImage:
     """An upright RGB image, which may have been decoded at a fraction of its true `width` and `height`."""
 
-    name = "<Picture>"
+    name = "<image>"
     frame: int | None = None
     time: float | None = None
     profile: bytes | None = None
@@ -64,10 +64,10 @@ class Picture:
         return stretch(self.image, size)
 
 
-class _Photo(Picture):
+class _Photo(DecodedImage):
     """RGB pixels that may have yet to be turned upright or converted to sRGB. Both are quicker after the resize."""
 
-    def __init__(self, stored: Picture, header: Header, stored_profile: bytes | None) -> None:
+    def __init__(self, stored: DecodedImage, header: Header, stored_profile: bytes | None) -> None:
         self.width, self.height, self._orientation = header
         self._stored = stored
         self._stored_profile = stored_profile if stored_profile and _to_srgb(stored_profile, "RGB") else None
@@ -86,7 +86,7 @@ class _Photo(Picture):
         return pixels
 
 
-class _Pixels(Picture):
+class _Pixels(DecodedImage):
     """A copy of a (height, width, 3) uint8 array."""
 
     def __init__(self, array: np.ndarray, bgr: bool) -> None:
@@ -111,8 +111,8 @@ class _FileContent(bytes):
     name: str
 
 
-Source = AnyPath | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray | Tensor | Picture
-SINGLE = (str, os.PathLike, bytes, bytearray, memoryview, Image.Image, np.ndarray, Picture)
+Source = AnyPath | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray | Tensor | DecodedImage
+SINGLE = (str, os.PathLike, bytes, bytearray, memoryview, Image.Image, np.ndarray, DecodedImage)
 
 
 def is_batch(source: Any) -> bool:
@@ -139,10 +139,10 @@ def snapshot(source: Source, bgr: bool = False) -> Source:
 
     `bgr` says that an array's or tensor's channels are in OpenCV's order.
     """
-    if isinstance(source, str | os.PathLike | bytes | Picture):
+    if isinstance(source, str | os.PathLike | bytes | DecodedImage):
         return source
     with naming_errors(name := name_of(source)):
-        copy: Picture | _FileContent
+        copy: DecodedImage | _FileContent
         if isinstance(source, Image.Image):
             check_size(*source.size)
             copy = _as_shown(source.copy(), _header(source))
@@ -166,7 +166,7 @@ def _read_all(file: Any) -> bytes:
     return bytes(content)
 
 
-def _from_array(array: np.ndarray, bgr: bool) -> Picture:
+def _from_array(array: np.ndarray, bgr: bool) -> DecodedImage:
     array = checked_array(array)
     check_size(*array.shape[:2])
     if array.shape[2:] == (3,):
@@ -181,13 +181,13 @@ def read_header(path: Path) -> Header:
         return _header(open_image(file))
 
 
-def read_picture(source: Source, at_least: int | None = None, own_colours: bool = False) -> Picture:
+def read_image(source: Source, at_least: int | None = None, own_colours: bool = False) -> DecodedImage:
     """Decode an image (its first frame, if it has several). A large JPEG is decoded only to `at_least` a side.
 
     `own_colours` spares an RGB image its conversion to sRGB, which takes longer than decoding it.
     """
     fixed: Any = snapshot(source)
-    if isinstance(fixed, Picture):
+    if isinstance(fixed, DecodedImage):
         return fixed
     with naming_errors(name_of(fixed)), io.BytesIO(fixed) if isinstance(fixed, bytes) else open(fixed, "rb") as file:  # noqa: PTH123
         image = open_image(file)
@@ -212,7 +212,7 @@ def _header(image: Image.Image) -> Header:
     return Header(image.width, image.height, orientation if orientation in _TURNS else 1)
 
 
-def _as_shown(image: Image.Image, header: Header, own_colours: bool = False) -> Picture:
+def _as_shown(image: Image.Image, header: Header, own_colours: bool = False) -> DecodedImage:
     profile = image.info.get("icc_profile")
     kept = profile if own_colours and image.mode == "RGB" else None
     if image.mode.startswith(("I", "F")):  # convert() would clip these to white
@@ -225,9 +225,9 @@ def _as_shown(image: Image.Image, header: Header, own_colours: bool = False) -> 
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
     if image.mode != "RGB":
         image, profile = _in_srgb(image, profile if image.mode == "CMYK" else None).convert("RGB"), None
-    picture = _Photo(Picture(image, *image.size), header, None if kept else profile)
-    picture.profile = kept
-    return picture
+    decoded = _Photo(DecodedImage(image, *image.size), header, None if kept else profile)
+    decoded.profile = kept
+    return decoded
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
