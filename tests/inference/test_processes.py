@@ -77,3 +77,23 @@ def test_a_model_that_was_replaced_meanwhile_is_refused():
     Path("own.onnx").write_bytes(Path("own.onnx").read_bytes().replace(b'"cat"', b'"rat"'))
     with pytest.raises(Yolov1Error, match=r"own\.onnx: has changed"):
         pickle.loads(stored)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks glibc for the stack that signal handlers run on")
+def test_freeing_openvino_detectors_leaves_signal_handlers_a_stack():
+    script = f"""
+import ctypes, gc
+from yolov1 import Detector
+def signal_stack():
+    ctypes.CDLL(None).sigaltstack(None, stack := (ctypes.c_size_t * 3)())
+    return stack[0]
+first, second = (Detector(engine="openvino") for _ in range(2))
+first({str(CAT)!r})
+stack = signal_stack()
+second({str(CAT)!r})
+assert signal_stack() == stack  # a second stack would put the first one back after that was freed
+del first, second
+gc.collect()
+assert signal_stack() == stack
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -28,7 +28,7 @@ from yolov1.export.onnx import save_onnx, set_spec, to_onnx
 from yolov1.export.quantise import CALIBRATION_IMAGES, network_inputs, quantise
 from yolov1.export.verify import verify, verify_final_boxes
 from yolov1.inference.detector import Detector
-from yolov1.inference.engines import Engine, OnnxEngine, OpenVinoEngine
+from yolov1.inference.engines import Engine, OnnxEngine, OpenVinoEngine, openvino_core
 from yolov1.nn.modelfile import load_model
 
 SCORED_IMAGES = 1000
@@ -92,7 +92,7 @@ def _in_format(path: Path, format: str) -> tuple[Path, Engine]:
         return path, OnnxEngine(path, usable_cores())
     import openvino
 
-    openvino.save_model(openvino.Core().read_model(path), path.with_suffix(".xml"), compress_to_fp16=False)
+    openvino.save_model(openvino_core().read_model(path), path.with_suffix(".xml"), compress_to_fp16=False)
     return path.with_suffix(".xml"), OpenVinoEngine(path.with_suffix(".xml"), usable_cores(), exact=True)
 
 

@@ -3,6 +3,7 @@
 import platform
 import threading
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -72,6 +73,18 @@ class OnnxEngine:
         return Outputs(*self._session(1 if shared else self._threads).run(Outputs._fields, {"pictures": images}))
 
 
+@cache
+def openvino_core() -> Any:
+    """One for the whole process, and never freed.
+
+    Each core gives signal handlers a stack of its own, and puts the one before it back when it is freed. If two are
+    freed in the order in which they were made, the next Ctrl-C runs on freed memory and crashes the process.
+    """
+    import openvino
+
+    return openvino.Core()
+
+
 class OpenVinoEngine:
     """Computes in bfloat16 on x86 processors that have it, unless `exact`. It keeps compiled graphs in `cache`."""
 
@@ -80,14 +93,10 @@ class OpenVinoEngine:
     _lock = threading.Lock()
 
     def __init__(self, path: Path, threads: int | None, exact: bool = False, cache: Path | None = None) -> None:
-        import openvino
-
-        self._core = openvino.Core()
+        self._core, self._caching = openvino_core(), {"CACHE_DIR": str(cache)} if cache else {}
         self._threads = {True: threads or usable_cores(), False: threads or threads_for_one_image(usable_cores())}
         # On ARM the quick mode is float16, whose accuracy has not been measured.
         self._exact = exact or platform.machine().lower() not in ("x86_64", "amd64")
-        if cache:
-            self._core.set_property({"CACHE_DIR": str(cache)})
         self._compiled: dict[bool, Any] = {}
         self._local = threading.local()
         try:
@@ -117,7 +126,7 @@ class OpenVinoEngine:
                     "ENABLE_CPU_PINNING": False,
                     "EXECUTION_MODE_HINT": "ACCURACY" if self._exact else "PERFORMANCE",
                 }
-                self._compiled[shared] = self._core.compile_model(self._model, "CPU", settings)
+                self._compiled[shared] = self._core.compile_model(self._model, "CPU", settings | self._caching)
                 # The bindings set themselves up in a process's first run, and deadlock if two threads make it at once.
                 blank = np.zeros((1, self.spec.size, self.spec.size, 3), np.uint8)
                 self._compiled[shared].create_infer_request().infer([blank], share_inputs=True)
