@@ -103,7 +103,7 @@ def test_a_pages_examples_run(page, cli, pytestconfig):
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\(([^):]+)\)", page.read_text(encoding="utf-8")):
         file, _, anchor = link.partition("#")
-        target = Path(page.parent, file)
+        target = Path(page.parent, file) if file else page
         assert target.exists(), link
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))

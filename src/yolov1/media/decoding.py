@@ -76,7 +76,8 @@ def jpeg_as_array(image: ImageFile.ImageFile, file: IO[bytes]) -> np.ndarray | N
 
     The pixels are Pillow's, since both use libjpeg-turbo. This spares the copy out of Pillow's own memory layout.
     """
-    if image.format in ("JPEG", "MPO") and image.mode == "RGB":
+    # Under 8 pixels, several of the decoder's scales give the same size, and simplejpeg would take the smallest.
+    if image.format in ("JPEG", "MPO") and image.mode == "RGB" and max(image.size) >= 8:
         file.seek(0)
         with suppress(ValueError):
             return simplejpeg.decode_jpeg(file.read(), min_width=image.width, min_height=image.height)
