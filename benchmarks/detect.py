@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +18,7 @@ from yolov1.media.sources import expand
 
 # How many times as fast the base install should be as the peers' fastest form, by their input size and the task.
 GOALS = {640: {"single": 2.2, "folder": 2.8, "video": 2.8}, 448: {"single": 1.5, "folder": 1.8, "video": 1.8}}
+COMPARED = ("nano", "small")
 
 
 def main(
@@ -26,7 +28,7 @@ def main(
     python = peer_python(python)
     engines = ["onnx", "openvino"] if find_spec("openvino") else ["onnx"]
     us, peer = Worker(sys.executable, "yolov1"), Worker(python, "peer")
-    forms = {f"{model}/{engine}": us for model in ("small", "classic") for engine in engines}
+    forms = {f"{model}/{engine}": us for model in (*COMPARED, "classic") for engine in engines}
     forms |= {
         f"{m}/{kind}/{size}": peer
         for size in (640, 448)
@@ -57,24 +59,27 @@ def main(
 
 
 def ratios(ms: dict[tuple[str, str], float], tasks: list[str], engines: list[str]) -> None:
-    """Print how many times as fast `small` is as the peers' fastest form. The goals are for ONNX Runtime."""
-    print(f"| small, against the peers' fastest form | {' | '.join(tasks)} |\n|---|{'---|' * len(tasks)}")
-    for engine in engines:
+    """Print how many times as fast our models are as the peers' fastest form. The goals are for ONNX Runtime."""
+    print(f"| against the peers' fastest form | {' | '.join(tasks)} |\n|---|{'---|' * len(tasks)}")
+    for model, engine in product(COMPARED, engines):
         for size, goals in GOALS.items():
             cells = []
             for task in tasks:
                 fastest = min(time for (form, done), time in ms.items() if done == task and form.endswith(f"/{size}"))
-                ratio = fastest / ms[f"small/{engine}", task]
+                ratio = fastest / ms[f"{model}/{engine}", task]
                 verdict = f" (goal {goals[task]}: {'met' if ratio >= goals[task] else 'missed'})"
                 cells.append(f"{ratio:.2f}{verdict if engine == 'onnx' else ''}")
-            print(f"| {engine}, peers at {size} | {' | '.join(cells)} |")
+            print(f"| {model}/{engine}, peers at {size} | {' | '.join(cells)} |")
 
 
 def starts(python: Path, image: str, engines: list[str], rounds: int) -> None:
     script = "import sys; from ultralytics import YOLO; print(len(YOLO(sys.argv[1], task='detect')(sys.argv[2])[0]))"
     command = [sys.executable, "-m", "yolov1"]
     commands: dict[str, list[str | Path]] = {"yolov1 --help": [*command, "--help"]}
-    commands |= {f"small/{engine}": [*command, "detect", image, "--json", "--engine", engine] for engine in engines}
+    commands |= {
+        f"{model}/{engine}": [*command, "detect", image, "--json", "--model", model, "--engine", engine]
+        for model, engine in product(COMPARED, engines)
+    }
     commands |= {
         name: [python, "-c", script, PEER_HOME / name, image] for name in ("yolo26n-640.pt", "yolo26n-640.onnx")
     }

@@ -331,12 +331,20 @@ def test_pretraining_learns_and_starts_a_detector(shapes, teacher, monkeypatch):
     )
 
 
-def test_a_checkpoint_of_format_1_resumes(shapes):
-    shutil.copytree(FIXTURES / "checkpoint1", "run")
+def test_a_model_of_format_2_gives_its_recorded_boxes(shapes):
+    recorded = json.loads((FIXTURES / "format2.json").read_text())
+    found = Detector(FIXTURES / "format2.safetensors", engine="torch", device="cpu")(shapes / "images/0.png")
+    assert found.names == [row["label"] for row in recorded] != []
+    assert found.boxes.flatten() == pytest.approx([value for row in recorded for value in row["box"]], abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["checkpoint1", "checkpoint2"])
+def test_a_checkpoint_of_each_format_resumes(shapes, name):
+    shutil.copytree(FIXTURES / name, "run")
     assert read_checkpoint(Path("run/state.safetensors"))[0].step == 3
     last = train(shapes, out="run", resume=True, quiet=True).metrics
     assert last["step"] == 8
-    assert last["loss"] == pytest.approx(json.loads((FIXTURES / "checkpoint1.json").read_text())["loss"], rel=0.02)
+    assert last["loss"] == pytest.approx(json.loads((FIXTURES / f"{name}.json").read_text())["loss"], rel=0.02)
 
 
 def test_a_few_steps_on_real_images_find_held_out_objects():

@@ -22,7 +22,7 @@ from yolov1.core.spec import ModelSpec
 from yolov1.nn.boxes import overlap
 from yolov1.nn.devices import has_bfloat16, to_device
 from yolov1.nn.grid import Prediction
-from yolov1.nn.modelfile import load_model
+from yolov1.nn.modelfile import load_model, read_weights
 from yolov1.training.data import ImageCache, build_once
 from yolov1.training.distributed import ProcessGroup
 
@@ -49,9 +49,8 @@ class Teacher:
 
     def __init__(self, recipe: Recipe, student: ModelSpec, device: torch.device) -> None:
         model = load_model(recipe.teacher or "", recipe.teacher_size)
-        self.digest = hashlib.sha256(b"".join(t.numpy().tobytes() for t in model.state_dict().values())).hexdigest()[
-            :32
-        ]
+        tensors = read_weights(recipe.teacher or "")[1]
+        self.digest = hashlib.sha256(b"".join(tensors[name].numpy().data for name in sorted(tensors))).hexdigest()[:32]
         self._model, self.device = to_device(model, device).requires_grad_(False), device
         spec, self._classes = model.spec, None
         same_grid = spec.grid == student.grid and spec.boxes == student.boxes and not recipe.cache_teacher
@@ -75,7 +74,7 @@ class Teacher:
 
         Only a feature vector's direction matters to the loss, so each is scaled to fill eight bits.
         """
-        file = images.file.with_suffix(f".{self.digest}.npy")
+        file = images.file.with_suffix(f".{self.digest}-{self._model.spec.size}.npy")
 
         def build() -> None:
             say(f"Running the teacher on {len(images.usable):,} images, to store its features.")
