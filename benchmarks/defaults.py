@@ -16,19 +16,9 @@ from yolov1.core.names import class_numbers
 from yolov1.datasets.dataset import Dataset, Sample
 from yolov1.evaluation.matching import match
 
-# The COCO names of those VOC classes that COCO spells in another way.
-VOC_NAME = {
-    "airplane": "aeroplane",
-    "couch": "sofa",
-    "dining table": "diningtable",
-    "motorcycle": "motorbike",
-    "potted plant": "pottedplant",
-    "tv": "tvmonitor",
-}
-
 
 def without_known_classes(coco: Dataset, classes: Sequence[str]) -> list[Sample]:
-    known = class_numbers([VOC_NAME.get(name, name) for name in coco.names], classes) >= 0
+    known = class_numbers(coco.names, classes) >= 0
     return [sample for sample in coco.splits["val"] if not known[sample.labels].any()]
 
 

@@ -48,10 +48,10 @@ def main(data: Path, /, *, epochs: int = 6, python: Path | None = None) -> None:
         theirs = images / float(Path(scratch, "seconds").read_text())
         print(f"{hardware()}\nyolo26n, defaults: {theirs:.1f} pictures/s")
         for title, options in {
-            "defaults": {},
+            "defaults at 448": {},
             "nothing frozen, full size throughout": {"freeze": 0, "early_size": 1},
         }.items():
-            run = train(data, out=Path(scratch) / title, epochs=epochs, quiet=True, **options)
+            run = train(data, out=Path(scratch) / title, epochs=epochs, size=448, quiet=True, **options)
             ours = epochs * images / run.metrics["seconds"]  # validation and saving included
             print(f"small, {title}: {ours:.1f} pictures/s, {ours / theirs:.1f}x (goal {GOAL}x)")
 

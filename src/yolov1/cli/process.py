@@ -7,8 +7,8 @@ import platform
 
 def prepare_process() -> None:
     """Call this before torch is imported."""
-    # By default OpenMP's idle threads spin for so long that one other busy process makes training four times slower.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    # By default OpenMP's idle threads spin for so long that one other busy process slows training several times.
+    os.environ.setdefault("GOMP_SPINCOUNT", "500")
     # By default glibc hands each large tensor back to the kernel, only to fault it in again on the next step.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3

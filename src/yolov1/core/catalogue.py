@@ -19,6 +19,7 @@ class Checkpoint:
 
 
 CHECKPOINTS = {
+    "nano": Checkpoint("the fastest: small, rebuilt for int8", bfloat16=False),
     "small": Checkpoint("fast and accurate, with a 28×28 grid"),
     "classic": Checkpoint("the paper's 7×7 grid and loss on a MobileNet"),
     "large": Checkpoint("the most accurate, on a vision transformer", in_wheel=False),

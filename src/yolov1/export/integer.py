@@ -18,7 +18,7 @@ from yolov1.export.onnx import INPUT, OPSET
 from yolov1.export.rounding import round_weights
 from yolov1.nn.model import GREY, INPUTS
 
-PATCHES = 4096  # of each convolution's input, over all calibration images
+PATCHES = 2048  # of each convolution's input, over all calibration images
 _ACTIVATIONS = ("Relu", "Clip")  # the range of the 8-bit levels does their work
 _ON_MAPS = (*_ACTIVATIONS, "Add", "Mul", "GlobalAveragePool", "Resize")
 _STEM = """

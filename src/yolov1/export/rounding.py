@@ -29,18 +29,19 @@ def round_weights(weight: np.ndarray, bias: np.ndarray, patches: np.ndarray, lea
     are still to come, as far as those inputs are correlated with this one.
     """
     groups, size = patches.shape[1] // weight.shape[1], weight[0].size
-    x = patches.reshape(len(patches), groups, size).transpose(1, 2, 0)
-    mean = x.mean(2, keepdims=True)
-    covariance = ((x - mean) @ (x - mean).mT).astype(float)
+    x = np.ascontiguousarray(patches.reshape(len(patches), groups, size).swapaxes(0, 1))
+    mean = x.mean(1, keepdims=True)
+    centred = x - mean
+    covariance = (centred.mT @ centred).astype(float)
     damping = 0.01 * np.trace(covariance, axis1=1, axis2=2) / size + 1e-9
-    handed_on = np.linalg.cholesky(np.linalg.inv(covariance + damping[:, None, None] * np.eye(size)), upper=True)
+    shares = np.linalg.cholesky(np.linalg.inv(covariance + damping[:, None, None] * np.eye(size)))
 
     scales = np.maximum(np.abs(weight).max((1, 2, 3)) / WEIGHT_LEVELS, least_scales).astype(np.float32)
     exact = (weight / scales[:, None, None, None]).reshape(groups, -1, size)
     levels, errors = np.zeros(exact.shape), np.zeros(exact.shape)
     for index in range(size):
-        wanted = exact[..., index] - (errors[..., :index] @ handed_on[:, :index, index, None])[..., 0]
+        wanted = exact[..., index] - (errors[..., :index] @ shares[:, index, :index, None])[..., 0]
         levels[..., index] = wanted.round().clip(-WEIGHT_LEVELS, WEIGHT_LEVELS)
-        errors[..., index] = (wanted - levels[..., index]) / handed_on[:, index, index, None]
-    shift = ((exact - levels) @ mean).flatten() * scales
+        errors[..., index] = (wanted - levels[..., index]) / shares[:, index, index, None]
+    shift = ((exact - levels) @ mean.mT).flatten() * scales
     return Rounded(levels.reshape(weight.shape).astype(np.int8), scales, bias + shift)

@@ -19,6 +19,7 @@ from yolov1.evaluation.matching import Matches, match
 from yolov1.evaluation.summary import mean_ap
 from yolov1.evaluation.voc import best_threshold
 from yolov1.export.deployment import export_for_detection
+from yolov1.export.integer import is_built_for_int8
 from yolov1.inference.detector import Detector
 from yolov1.inference.result import Result
 from yolov1.media.drawing import draw
@@ -70,7 +71,8 @@ class DetectionValidator:
         self.gallery: Markup | None = None
         millions = sum(weight.numel() for weight in model.parameters()) / 1e6
         an_image = 0.002 if run.group.device.type == "cuda" else 0.015 * millions**0.5 * (model.spec.size / 448) ** 2
-        self.finishing_seconds = 13 + 0.15 * millions + 3 * an_image * len(splits.val)  # the export, and validations
+        export = 13 + 0.15 * millions + 8 * is_built_for_int8(model.spec)
+        self.finishing_seconds = export + 4 * an_image * len(splits.val)
 
     def validate_start(self, model: Any) -> None:
         """List the validation images. Score a start that is a detector, so that the run cannot end far below it."""
