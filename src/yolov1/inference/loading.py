@@ -59,10 +59,7 @@ def load_engine(
     whole = isinstance(size, Integral) and 1 <= int(size) <= MAX_SIZE
     require(size is None or whole, f"size must be one whole number from 1 to {MAX_SIZE}; the input is square")
     require(device in ("auto", "cpu") or engine in ("auto", "torch"), f"only the torch engine runs on {device}")
-    try:
-        model_file(model, ".onnx")  # so that an error names the model as it was given
-    except OSError as error:
-        raise FileError(model, error) from None
+    model_file(model, ".onnx")  # so that an error names the model as it was given
     model = (
         ShippedName(model) if isinstance(model, str) and model in CHECKPOINTS else Path(model).expanduser().absolute()
     )
