@@ -19,13 +19,14 @@ from yolov1.nn.assign import Targets
 from yolov1.nn.losses import PaperLoss, modern_loss
 from yolov1.nn.model import Model
 from yolov1.nn.modelfile import load_model
-from yolov1.training import data, start
+from yolov1.training import data, image_cache, start
 from yolov1.training.augment import AUGMENTATIONS, Augmentation
 from yolov1.training.cpu import Depthwise, GlobalPool, speed_up
-from yolov1.training.data import ImageCache, Labels, batch_indices
+from yolov1.training.data import Labels, batch_indices
 from yolov1.training.defaults import detection_defaults, fitted_to_objects, pretraining_defaults
 from yolov1.training.distillation import FeatureMatch
 from yolov1.training.distributed import ProcessGroup
+from yolov1.training.image_cache import ImageCache
 from yolov1.training.objective import DetectionObjective
 from yolov1.training.optimisers import Optimiser, lr_factor, orthogonalised, stages
 from yolov1.training.progress import Reporter
@@ -128,9 +129,20 @@ def test_stored_teacher_maps_move_with_their_images(seed):
 def test_images_too_many_to_cache_are_read_from_their_files(shapes, monkeypatch):
     paths, chosen = sorted((shapes / "images").iterdir()), np.array([5, 0, 2])
     cached = ImageCache(Path("cached"), paths, 32, CPU, print)
-    monkeypatch.setattr(data, "MAX_CACHE_BYTES", 1000)
+    monkeypatch.setattr(image_cache, "MAX_CACHE_BYTES", 1000)
     uncached = ImageCache(Path("uncached"), paths, 32, CPU, print)
     assert torch.equal(cached[chosen], uncached[chosen]) and uncached.file.stat().st_size == 0
+
+
+def test_images_that_fit_on_the_device_are_the_files_images_and_take_no_disk(shapes):
+    Path("broken.jpg").write_bytes(b"not an image")
+    paths = [*sorted((shapes / "images").iterdir()) * 3, Path("broken.jpg")]
+    needed, everything = len(paths) * 32 * 32 * 3, np.arange(len(paths))[::-1].copy()
+    held = ImageCache(Path("held"), paths, 32, CPU, print, needed)
+    cached = ImageCache(Path("cached"), paths, 32, CPU, print, needed - 1)
+    assert not Path("held").exists() and cached.file.stat().st_size == needed
+    assert torch.equal(held[everything], cached[everything]) and held.usable.tolist() == list(range(len(paths) - 1))
+    assert [str(problem) for problem in held.problems] == [str(problem) for problem in cached.problems]
 
 
 @given(st.sampled_from([3, 5, 7]), st.integers(1, 2), st.integers(1, 12), st.integers(1, 12))

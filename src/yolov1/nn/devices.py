@@ -4,7 +4,7 @@ import warnings
 from typing import TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from yolov1.core.errors import OptionError
 
@@ -39,6 +39,13 @@ def memory_format(device: torch.device) -> torch.memory_format:
 
 def to_device(module: M, device: torch.device) -> M:
     return module.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """`tensor.to(device)`. A copy to a CUDA card goes through pinned memory, so that it does not wait for the card."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def has_bfloat16(device: torch.device) -> bool:

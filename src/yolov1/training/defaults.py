@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 from torch import nn
 
 from yolov1.core.boxes import area
@@ -21,6 +20,7 @@ from yolov1.nn.devices import has_bfloat16
 from yolov1.nn.model import Model
 from yolov1.nn.modern import input_step
 from yolov1.training.distributed import ProcessGroup
+from yolov1.training.memory import largest_chunk
 
 R = TypeVar("R", bound=BaseRecipe)
 SMALL_OBJECT_PIXELS = 32  # two cells of the grid
@@ -141,15 +141,10 @@ def _shared_defaults(
     batch = group.world_size * math.ceil((recipe.batch or batch) / group.world_size)
     if recipe.minutes is None:
         recipe = filled(recipe, epochs=math.ceil(samples / images))
-    # About 250 MB of activations for an image of 448 pixels; on a CPU, larger chunks gain nothing.
-    room = 4e9
-    if on_cuda := group.device.type == "cuda":
-        # The weights are there five times over: with their gradients, two optimiser states and the EMA. Validation
-        # and a teacher need the rest of what is free.
-        room = 0.6 * (torch.cuda.mem_get_info()[0] - 5 * sum(weight.nbytes for weight in model.parameters()))
+    on_cuda = group.device.type == "cuda"
     return filled(
         replace(recipe, batch=batch, size=spec.size),
-        chunk=min(batch // group.world_size, max(1, int(room / (250e6 * (spec.size / 448) ** 2)))),
+        chunk=min(batch // group.world_size, largest_chunk(spec.size, model, group.device)),
         weight_decay=PAPER_WEIGHT_DECAY if recipe.optimiser == "sgd" else 0.05,
         precision="bfloat16" if has_bfloat16(group.device) else "float16" if on_cuda else "float32",
         clip=0.0 if spec.plain and recipe.optimiser == "sgd" and batch >= PAPER_BATCH else 10.0,

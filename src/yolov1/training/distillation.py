@@ -20,8 +20,8 @@ from yolov1.nn.devices import has_bfloat16, to_device
 from yolov1.nn.grid import Prediction
 from yolov1.nn.model import Normalise
 from yolov1.nn.modelfile import load_model, read_weights
-from yolov1.training.data import ImageCache, build_once, read_rows
 from yolov1.training.distributed import ProcessGroup
+from yolov1.training.image_cache import ImageCache, build_once, read_rows
 
 
 class FeatureMatch(nn.Module):

@@ -11,7 +11,9 @@ from torch import nn
 from yolov1.nn.devices import to_device
 from yolov1.training import cpu
 from yolov1.training.checkpoint import Stateful
-from yolov1.training.data import ImageCache, TrainingSet, batch_indices, load_batches
+from yolov1.training.data import TrainingSet, batch_indices, load_batches
+from yolov1.training.image_cache import ImageCache
+from yolov1.training.memory import room_for_images
 from yolov1.training.monitor import Monitor
 from yolov1.training.objective import Objective
 from yolov1.training.optimisers import ModelEma, Optimiser, ema_share, lr_factor
@@ -53,7 +55,8 @@ def fit(run: Run, objective: Objective, data: TrainingSet, validator: Validator)
         cpu.speed_up(objective)
     step = TrainStep(objective, optimiser, recipe, group)
 
-    images = ImageCache(run.cache, data.paths, state.spec.size, group, run.reporter.say)
+    room = room_for_images(recipe, objective, group)
+    images = ImageCache(run.cache, data.paths, state.spec.size, group, run.reporter.say, room)
     run.reporter.warn_of(images.problems)
     if not len(images.usable):
         raise images.problems[0]

@@ -12,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from yolov1.core.errors import require
 from yolov1.core.recipe import BaseRecipe
 from yolov1.nn.assign import Targets
+from yolov1.nn.devices import send
 from yolov1.training.cuda_graph import CudaGraph
 from yolov1.training.data import Batch
 from yolov1.training.distributed import ProcessGroup
@@ -42,7 +43,7 @@ class TrainStep:
     def __call__(self, batch: Batch, draws: Tensor, size: int, lr: float) -> dict[str, Tensor]:
         """Train on a batch at an input size and a learning rate, and return the loss terms."""
         self._optimiser.set_lr(lr)
-        tensors = [tensor.to(self._device) for tensor in (draws, *batch)]
+        tensors = [send(tensor, self._device) for tensor in (draws, *batch)]
         if not self._recipe.cuda_graphs:
             return self.on_device(size, *tensors)
         if size not in self._graphs:
