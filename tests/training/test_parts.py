@@ -145,6 +145,16 @@ def test_images_that_fit_on_the_device_are_the_files_images_and_take_no_disk(sha
     assert [str(problem) for problem in held.problems] == [str(problem) for problem in cached.problems]
 
 
+def test_small_images_are_held_at_their_own_size_and_enlarged_as_detection_enlarges_them():
+    sides, chosen = [64, 300, 128, 64, 128], np.array([4, 1, 0, 4, 3, 2])
+    paths = [Path(f"{number}.png") for number in range(len(sides))]
+    for seed, (path, side) in enumerate(zip(paths, sides, strict=True)):
+        Image.fromarray(np.random.default_rng(seed).integers(0, 256, (side, side, 3), np.uint8)).save(path)
+    held = ImageCache(Path("held"), paths, 192, CPU, print, 3 * (2 * 64**2 + 2 * 128**2 + 192**2), sides)
+    cached = ImageCache(Path("cached"), paths, 192, CPU, print)
+    assert held.on_device and (held[chosen].int() - cached[chosen]).abs().max() <= 1
+
+
 @given(st.sampled_from([3, 5, 7]), st.integers(1, 2), st.integers(1, 12), st.integers(1, 12))
 def test_the_quick_depthwise_gradients_are_torchs(size, stride, height, width):
     x, weight, bias = (

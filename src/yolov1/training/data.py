@@ -56,6 +56,8 @@ class TrainingSet:
     paths: Sequence[Path]
     labels: Labels
     names: tuple[str, ...]
+    sides: Sequence[int] | None = None
+    """Each image's longer side, if it is known."""
 
     def fingerprint(self) -> str:
         """A digest of the class names, the images' names and lengths, and the labels."""

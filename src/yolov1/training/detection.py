@@ -87,4 +87,5 @@ def train(
 def _training_set(samples: list[Sample], names: tuple[str, ...]) -> TrainingSet:
     boxes, classes = zip(*(sample.objects() for sample in samples), strict=True)
     labels = Labels(np.concatenate(boxes), np.concatenate(classes), np.array([len(row) for row in classes]))
-    return TrainingSet([sample.path for sample in samples], labels, names)
+    sides = [max(sample.width, sample.height) for sample in samples]
+    return TrainingSet([sample.path for sample in samples], labels, names, sides)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from yolov1.core.errors import FileError
 from yolov1.core.files import replacing, write_text
 from yolov1.core.parallel import chunks, ordered_map, usable_cores
 from yolov1.media.images import read_image
-from yolov1.nn.devices import send
+from yolov1.training.device_images import DeviceImages
 from yolov1.training.distributed import ProcessGroup
 
 MAX_CACHE_BYTES = 16 * 10**9
@@ -26,7 +26,7 @@ class ImageCache:
     """Images stretched to one size. They are kept on the device if they fit in `device_bytes`, and else in a file.
 
     The file's name is a digest of every image's path, length and times. Images that would take over MAX_CACHE_BYTES,
-    or over half of the free disk, are decoded each time instead.
+    or over half of the free disk, are decoded each time instead. `sides` are the images' longer sides, if known.
     """
 
     def __init__(
@@ -37,6 +37,7 @@ class ImageCache:
         group: ProcessGroup,
         say: Callable[[str], object],
         device_bytes: float = 0,
+        sides: Sequence[int] | None = None,
     ) -> None:
         digest = hashlib.sha256(str(size).encode())
         for path in paths:
@@ -45,9 +46,12 @@ class ImageCache:
         self.file = folder / f"{digest.hexdigest()[:32]}.images"
         self.shape, self._paths = (len(paths), size, size, 3), paths
         self._faults: list[tuple[int, str]] = []
-        self.on_device = math.prod(self.shape) <= device_bytes
+        self._held = DeviceImages(sides or [size] * len(paths), size, group.device)
+        self.on_device = self._held.nbytes <= device_bytes
         if self.on_device:
-            self._held = self._hold(group.device, say)
+            if len(paths) >= MANY_IMAGES:
+                say(f"Decoding {len(paths):,} images into {self._held.nbytes / 1e9:.1f} GB of the device's memory.")
+            self._held.fill(self._read_many)
         else:
             build_once(self.file, group, lambda: self._write(say))
             self._faults = json.loads(self.file.with_suffix(".json").read_bytes())
@@ -58,36 +62,28 @@ class ImageCache:
     def __getitem__(self, indices: np.ndarray) -> Tensor:
         """(n, size, size, 3) uint8."""
         if self.on_device:
-            return self._held[send(torch.from_numpy(indices), self._held.device)]
+            return self._held[indices]
         if not self._stored:
-            return torch.from_numpy(np.stack(list(ordered_map(self._read, indices, usable_cores()))))
+            images = ordered_map(lambda index: self._read(index, self.shape[1]), indices, usable_cores())
+            return torch.from_numpy(np.stack(list(images)))
         return read_rows(np.memmap(self.file, np.uint8, "r", shape=self.shape), indices)
 
-    def _read(self, index: int) -> np.ndarray:
-        return read_image(self._paths[index], self.shape[1]).stretched(self.shape[1])
+    def _read(self, index: int, side: int) -> np.ndarray:
+        return read_image(self._paths[index], side).stretched(side)
 
-    def _read_all(self) -> Iterator[np.ndarray]:
-        """The images in order, a few at a time. One that cannot be read is black, and is noted as a fault."""
+    def _read_many(self, indices: Iterable[int], side: int) -> Iterator[np.ndarray]:
+        """Images in order, a few at a time. One that cannot be read is black, and is noted as a fault."""
 
-        def read(indices: list[int]) -> np.ndarray:
-            images = np.zeros((len(indices), *self.shape[1:]), np.uint8)
-            for image, index in zip(images, indices, strict=True):
+        def read(few: list[int]) -> np.ndarray:
+            images = np.zeros((len(few), side, side, 3), np.uint8)
+            for image, index in zip(images, few, strict=True):
                 try:
-                    image[:] = self._read(index)
+                    image[:] = self._read(index, side)
                 except FileError as error:
                     self._faults.append((index, error.cause))
             return images
 
-        return ordered_map(read, chunks(range(len(self._paths)), 8), usable_cores())
-
-    def _hold(self, device: torch.device, say: Callable[[str], object]) -> Tensor:
-        held, start = torch.empty(self.shape, dtype=torch.uint8, device=device), 0
-        if len(held) >= MANY_IMAGES:
-            say(f"Decoding {len(held):,} images into {held.nbytes / 1e9:.1f} GB of the device's memory.")
-        for images in self._read_all():
-            held[start : start + len(images)].copy_(send(torch.from_numpy(images), device))
-            start += len(images)
-        return held
+        return ordered_map(read, chunks(indices, 8), usable_cores())
 
     def _write(self, say: Callable[[str], object]) -> None:
         folder, total, needed = self.file.parent, len(self._paths), math.prod(self.shape)
@@ -98,7 +94,7 @@ class ImageCache:
                 say(f"Checking {total:,} images. A cache would take {needed / 1e9:.1f} GB, so none is kept.")
             elif total >= MANY_IMAGES:
                 say(f"Decoding {total:,} images into {needed / 1e9:.1f} GB of cache.")
-            for images in self._read_all():
+            for images in self._read_many(range(total), self.shape[1]):
                 if stores:
                     file.write(images.data)
             write_text(self.file.with_suffix(".json"), json.dumps(self._faults))

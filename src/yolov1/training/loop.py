@@ -56,7 +56,7 @@ def fit(run: Run, objective: Objective, data: TrainingSet, validator: Validator)
     step = TrainStep(objective, optimiser, recipe, group)
 
     room = room_for_images(recipe, objective, group)
-    images = ImageCache(run.cache, data.paths, state.spec.size, group, run.reporter.say, room)
+    images = ImageCache(run.cache, data.paths, state.spec.size, group, run.reporter.say, room, data.sides)
     run.reporter.warn_of(images.problems)
     if not len(images.usable):
         raise images.problems[0]
