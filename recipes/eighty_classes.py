@@ -1,10 +1,10 @@
-"""Lay out the 80-class model's training data as one YOLO dataset, with links to the images.
+"""Lay out the partly model-labelled images of the 80-class model as a YOLO dataset, with links to the images.
 
 usage: python recipes/eighty_classes.py OUT COCO DETECTIONS.jsonl VOC_DATASETS...
 
-COCO's training images keep their labels. VOC's keep theirs too, and the teacher adds the 60 classes that VOC lacks.
-Every other image in DETECTIONS.jsonl (see detr.py) is labelled by the teacher alone. Every sixth image of COCO's
-validation split is for validation; all of these are at even positions of the sorted list.
+VOC's images keep their labels, and the teacher adds the 60 classes that VOC lacks. Every other image in
+DETECTIONS.jsonl (see detr.py) is labelled by the teacher alone. COCO gives the class names, and the validation images
+that must be kept out.
 """
 
 import json
@@ -51,53 +51,47 @@ def completed(own: Detections, teacher: Detections, labelled_classes: np.ndarray
     return Detections(*arrays, own.classes, own.width, own.height, own.source)
 
 
-def thumbnails(images: Sequence[Detections]) -> np.ndarray:
+def thumbnails(paths: Sequence[str]) -> np.ndarray:
     """A row for each image. The product of two rows is the correlation of their 16×16 thumbnails."""
 
-    def row(image: Detections) -> np.ndarray:
-        grey = read_image(image.source, 64).stretched(16).mean(2).flatten()
+    def row(path: str) -> np.ndarray:
+        grey = read_image(path, 64).stretched(16).mean(2).flatten()
         return (grey - grey.mean()) / (16 * grey.std() + 1e-6)
 
-    return np.array(list(ordered_map(row, images, usable_cores())), np.float32)
+    return np.array(list(ordered_map(row, paths, usable_cores())), np.float32)
 
 
-def write_split(out: Path, split: str, images: Sequence[Detections]) -> None:
+def write_dataset(out: Path, images: Sequence[Detections], names: tuple[str, ...]) -> None:
     for folder in ("images", "labels"):
-        (out / folder / split).mkdir(parents=True)
+        (out / folder / "train").mkdir(parents=True)
     for number, image in enumerate(images):
         source = Path(image.source).resolve()
-        (out / "images" / split / f"{number:06}{source.suffix}").symlink_to(source)
-        (out / "labels" / split / f"{number:06}.txt").write_text(yolo_text(image))
-    print(f"{split}: {len(images):,} images, {sum(map(len, images)):,} boxes")
+        (out / "images" / "train" / f"{number:06}{source.suffix}").symlink_to(source)
+        (out / "labels" / "train" / f"{number:06}.txt").write_text(yolo_text(image))
+    config = yaml.safe_dump({"train": "images/train", "names": list(names)}, sort_keys=False)
+    (out / "data.yaml").write_text(f"# Partly model-labelled; see recipes/eighty_classes.py.\n{config}")
+    print(f"{len(images):,} images, {sum(map(len, images)):,} boxes")
 
 
 def main(out: Path, coco: Path, detections: Path, /, *voc: Path, threshold: float = 0.9) -> None:
     """The teacher's detections count as labels from a score of `threshold`."""
     dataset = load_dataset(coco)
-    names, teacher = dataset.names, read_teacher(detections, dataset.names, threshold)
-    train, val = (
-        [ground_truth(sample, names, names) for sample in sorted(dataset.splits[split], key=lambda s: s.path.name)]
-        for split in ("train", "val")
-    )
-    for image in train + val:
-        teacher.pop(Path(image.source).resolve(), None)
+    names, teacher, images = dataset.names, read_teacher(detections, dataset.names, threshold), []
     for other in map(load_dataset, voc):
         labelled_classes = class_numbers(other.names, names)
         for split, samples in other.splits.items():
             for sample in samples:
                 found = teacher.pop(sample.path.resolve(), None)
                 if found is not None and split != "test":
-                    train.append(completed(ground_truth(sample, other.names, names), found, labelled_classes))
+                    images.append(completed(ground_truth(sample, other.names, names), found, labelled_classes))
     # Some copies of VOC2012 hold images named 2007_*, and some of those are VOC2007's test images.
-    train = [image for image in (*train, *teacher.values()) if not Path(image.source).name.startswith("2007_")]
+    images = [image for image in (*images, *teacher.values()) if not Path(image.source).name.startswith("2007_")]
 
     # COCO's photos come from Flickr, as those of many other datasets do.
-    copies = (thumbnails(train) @ thumbnails(val).T).max(1) > SAME_PHOTO_CORRELATION
+    val = thumbnails([str(sample.path) for sample in dataset.splits["val"]])
+    copies = (thumbnails([image.source for image in images]) @ val.T).max(1) > SAME_PHOTO_CORRELATION
     print(f"{copies.sum()} images look like validation images, and are left out.")
-    write_split(out, "train", [image for image, is_copy in zip(train, copies, strict=True) if not is_copy])
-    write_split(out, "val", val[::6])
-    config = yaml.safe_dump({"train": "images/train", "val": "images/val", "names": list(names)}, sort_keys=False)
-    (out / "data.yaml").write_text(f"# Partly model-labelled; see recipes/eighty_classes.py.\n{config}")
+    write_dataset(out, [image for image, is_copy in zip(images, copies, strict=True) if not is_copy], names)
 
 
 if __name__ == "__main__":

@@ -78,6 +78,8 @@ class Monitor:
         self.validation_due = self.checkpoint_due = False
         self._unread.append(torch.stack(list(losses.values())))
         state.step += 1
+        if state.step == 1 and state.budget and self._run.recipe.compile:
+            self._start_clock_after_compiling(state.budget)
         if self._steps:
             state.progress = state.step / self._steps
         if group.device.type != "cpu" and len(self._unread) < 10 and state.progress < 1:
@@ -118,6 +120,11 @@ class Monitor:
             return self._state.seconds + max(SAVE_SECONDS, (time.monotonic() - began) / SAVE_SHARE)
 
         self._save_at = self._run.group.on_main(save)
+
+    def _start_clock_after_compiling(self, budget: float) -> None:
+        """Take the compiler's time off the budget. Otherwise it would use up the warm-up of the learning rate."""
+        spent, self._origin = time.monotonic() - self._origin, time.monotonic()
+        self._state.budget = self._run.group.on_main(lambda: max(budget - spent, budget / 4))
 
     @property
     def _seconds_left(self) -> float:
