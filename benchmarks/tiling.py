@@ -5,6 +5,7 @@ python benchmarks/tiling.py DATASET
 
 import tempfile
 import time
+from itertools import batched
 from pathlib import Path
 
 import cyclopts
@@ -12,7 +13,6 @@ import numpy as np
 from PIL import Image
 
 from yolov1 import Detector, load_dataset
-from yolov1.core.parallel import chunks
 from yolov1.datasets.dataset import Sample
 from yolov1.evaluation.matching import match
 from yolov1.evaluation.summary import mean_ap
@@ -41,7 +41,7 @@ def main(data: Path, /, *, mosaics: int = 40, start: int = 1) -> None:
     dataset = load_dataset(data)
     singles = list(dataset.splits.values())[-1][start::2][: 16 * mosaics]
     with tempfile.TemporaryDirectory() as folder:
-        pasted = [mosaic(group, Path(folder, f"{n}.jpg")) for n, group in enumerate(chunks(singles, 16))]
+        pasted = [mosaic(group, Path(folder, f"{n}.jpg")) for n, group in enumerate(batched(singles, 16))]
         scores = []
         for title, samples, tile in (
             ("single images", singles, False),

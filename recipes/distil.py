@@ -87,7 +87,7 @@ def distil(student: Model, teacher: Model, draw: Draw, steps: int, batch: int, p
         (*guesses, grid), (*maps, wanted) = outputs_of(quick, ours, pixels), outputs_of(teacher, theirs, pixels)
         wanted[:, 2:4] *= size_factor(teacher.spec, size)
         terms = grid_terms(quick.split(grid.permute(0, 2, 3, 1)), teacher.split(wanted.permute(0, 2, 3, 1)))
-        errors = torch.stack(list(map(unexplained, guesses, maps)))
+        errors = torch.stack(list(map(unexplained, guesses, maps, strict=True)))
         (errors @ MAP_WEIGHTS + GRID_WEIGHT * sum(terms.values())).backward()
         nn.utils.clip_grad_norm_(optimiser.weights, 1)
         optimiser.set_lr(rate)

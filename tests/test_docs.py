@@ -20,7 +20,7 @@ from yolov1.cli.main import VERBS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"(?ms)^(?:[ ]*<!-- not run: ([^\n]+?) -->\s*?\n)?( *)(```+|~~~+)([^\n]*)\n(.*?)^ *\3$")
-INSTALLING = re.compile(r"python3? -m venv |\S*pip install ")  # .ci/run does these before any test
+INSTALLING = re.compile(r"python[\d.]* -m venv |\S*pip install ")  # .ci/run does these before any test
 
 
 class Block(NamedTuple):

@@ -15,7 +15,6 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.11", "3.14"]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     defaults:
@@ -27,7 +26,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - name: Put the runner's Chrome on the PATH, for the page tests
         run: |
           case "$RUNNER_OS" in

@@ -16,7 +16,7 @@ from yolov1.core.parallel import threads_for_one_image, usable_cores
     ],
 )
 def test_the_quota_of_a_nested_cgroup_counts(tmp_path, monkeypatch, membership, files, cores):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 16)
     for name, text in files.items():
         write(tmp_path / "cgroup" / name, text)
     assert usable_cores(tmp_path / "cgroup", write("membership", membership)) == cores

@@ -43,7 +43,7 @@ def command(data: Path, /, *, out: Path | None = None, json: bool = False) -> No
         note(f"Saved {folder / 'report.html'}")
 
 
-def _page(data: Path, dataset: "Dataset", findings: dict[str, Any]) -> str:
+def _page(data: Path, dataset: Dataset, findings: dict[str, Any]) -> str:
     from yolov1.datasets.splits import spread
     from yolov1.reports.dataset import dataset_page
 

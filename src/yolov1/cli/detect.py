@@ -115,7 +115,7 @@ def command(
     return 1 if output.failures else 0
 
 
-def _coco_datasets(files: list[str], ids: Path | None) -> "list[Dataset]":
+def _coco_datasets(files: list[str], ids: Path | None) -> list[Dataset]:
     """The datasets whose ids COCO results should use: the one that was named, or those beside the images."""
     from yolov1.datasets.discovery import load_dataset
 
@@ -124,7 +124,7 @@ def _coco_datasets(files: list[str], ids: Path | None) -> "list[Dataset]":
     return [load_dataset(path) for path in paths]
 
 
-def _open_view() -> "LiveView":
+def _open_view() -> LiveView:
     import webbrowser
 
     from yolov1.media.live_view import LiveView

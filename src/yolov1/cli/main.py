@@ -81,5 +81,6 @@ def main() -> None:
     # Importing torch makes a million lasting objects. Searching them for cycles, then and at exit, takes a second.
     gc.set_threshold(10_000)
     status = run(sys.argv[1:])
-    gc.freeze()
+    if "triton" not in sys.modules:  # it would report its frozen objects as leaks
+        gc.freeze()
     sys.exit(status)

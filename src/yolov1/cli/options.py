@@ -46,7 +46,7 @@ class DetectorOptions(_Postprocessing):
     threads: int | None = None
     """Default: the cores that this process may use."""
 
-    def detector(self, model: str) -> "Detector":
+    def detector(self, model: str) -> Detector:
         from yolov1.inference.detector import Detector
 
         options: dict[str, Any] = vars(self) | {"tile": self.tile if self.tile_size is None else self.tile_size}

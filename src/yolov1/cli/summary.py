@@ -26,6 +26,7 @@ def command(model: str, /, *, json: bool = False) -> None:
     rows = [list(COLUMNS), *(layer.cells() for layer in [*layers, totals(layers)])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     header, *body, total = (
-        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip() for first, *rest in rows
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:], strict=True)]).rstrip()
+        for first, *rest in rows
     )
     print(header, "-" * len(header), *body, "-" * len(header), total, sep="\n")

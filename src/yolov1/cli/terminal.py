@@ -3,9 +3,6 @@
 import sys
 from collections.abc import Generator, Iterable, Sequence
 from itertools import zip_longest
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 def note(message: object) -> None:
@@ -16,7 +13,7 @@ def warn(message: object) -> None:
     note(f"warning: {message}")
 
 
-def with_progress(items: Iterable[T], total: int | None) -> Generator[T, None, None]:
+def with_progress[T](items: Iterable[T], total: int | None) -> Generator[T]:
     """The items, under a progress bar if there are many and a person is watching."""
     if not sys.stderr.isatty() or (total is not None and total <= 8):
         yield from items

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,12 +12,11 @@ from yolov1.core.errors import require
 from yolov1.core.names import class_numbers
 from yolov1.core.words import counted, listed, shortened
 
-Array = TypeVar("Array")
 Classes = str | int | Iterable[str | int]
 """Class names or class numbers. One string may hold several, separated by commas."""
 
 
-class Outputs(NamedTuple, Generic[Array]):
+class Outputs[Array](NamedTuple):
     """What every engine returns for N images. The K = S·S·B boxes run by row, then column, then slot."""
 
     grid: Array

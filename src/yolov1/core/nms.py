@@ -20,7 +20,7 @@ class Scored(NamedTuple):
     scores: np.ndarray
     labels: np.ndarray
 
-    def take(self, index: np.ndarray) -> "Scored":
+    def take(self, index: np.ndarray) -> Scored:
         return Scored(self.boxes[index], self.scores[index], self.labels[index])
 
 

@@ -2,21 +2,15 @@
 
 import math
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
-from typing import TypeVar
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
     """The cores that the affinity mask allows, and the CPU quotas of this process's cgroup and of those above it."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     groups = {Path()}
     with suppress(OSError):
         for _, controllers, group in (line.split(":", 2) for line in os.fsdecode(membership.read_bytes()).splitlines()):
@@ -41,23 +35,7 @@ def threads_for_one_image(cores: int) -> int:
     return min(cores, max(4, cores // 2), 8)
 
 
-def ordered_map(function: Callable[[A], B], items: Iterable[A], workers: int) -> Iterator[B]:
+def ordered_map[A, B](function: Callable[[A], B], items: Iterable[A], workers: int) -> Iterator[B]:
     """`map` on threads: results come in order, and only a few are ever held."""
-    pending: deque[Future[B]] = deque()
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def chunks(items: Iterable[A], size: int) -> Iterator[list[A]]:
-    """Consecutive lists of `size` items; the last may be shorter."""
-    iterator = iter(items)
-    while chunk := list(islice(iterator, size)):
-        yield chunk
+    with ThreadPoolExecutor(workers) as pool:
+        yield from pool.map(function, items, buffersize=2 * workers)

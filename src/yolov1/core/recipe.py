@@ -153,7 +153,7 @@ class Setup:
     """A digest of the images' names and lengths, and of the labels."""
 
     @staticmethod
-    def read(path: Path) -> "Setup":
+    def read(path: Path) -> Setup:
         try:
             return msgspec.json.decode(read_text(path), type=Setup)
         except msgspec.DecodeError as error:

@@ -48,7 +48,7 @@ class Selection:
         require(self.rule in get_args(Rule), f"rule must be one of {get_args(Rule)}")
         require(self.nms in get_args(Suppression), f"nms must be one of {get_args(Suppression)}")
 
-    def changed(self, changes: Mapping[str, Any]) -> "Selection":
+    def changed(self, changes: Mapping[str, Any]) -> Selection:
         """A copy with a user's changes, by field name. A change that could have no effect is refused."""
         implied: dict[str, Any] = {}
         if "confidence" in changes:

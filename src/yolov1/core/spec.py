@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -22,7 +22,6 @@ Input = Literal["imagenet", "unit", "signed", "centred", "grey"]
 Output = Literal["linear", "sigmoid", "sigmoid-all", "modern", "modern-exp", "softmax"]
 Activation = Literal["leaky", "linear", "relu", "logistic", "ramp", "tanh"]
 EngineName = Literal["auto", "onnx", "openvino", "torch"]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ class ModelSpec:
     def start_knew_all_classes(self) -> bool:
         return self.training.known_classes == len(self.names)
 
-    def migrated(self) -> "ModelSpec":
+    def migrated(self) -> ModelSpec:
         """The same model in today's format.
 
         Format 1 implied the head's blocks by the architecture's name, and kept the training record among its notes.
@@ -143,7 +142,7 @@ class ModelSpec:
         return msgspec.json.encode(self).decode()
 
     @staticmethod
-    def from_json(text: str | None, file: AnyPath) -> "ModelSpec":
+    def from_json(text: str | None, file: AnyPath) -> ModelSpec:
         """Read and check the entry of the model file `file`."""
         if text is None:
             raise FileError(file, "is not a yolov1 model: it has no yolov1 entry")
@@ -161,6 +160,6 @@ class _Version:
     format: int
 
 
-def overridden(record: T, **changes: Any) -> T:
+def overridden[T](record: T, **changes: Any) -> T:
     """A copy of a dataclass with those changes that are not None."""
     return replace(record, **{name: value for name, value in changes.items() if value is not None})  # type: ignore[type-var]

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from yolov1.core.boxes import centre_cells
 from yolov1.core.errors import FileError
 from yolov1.core.files import AnyPath
-from yolov1.core.parallel import chunks, ordered_map, usable_cores
+from yolov1.core.parallel import ordered_map, usable_cores
 from yolov1.core.presets import PRESETS
 from yolov1.datasets.dataset import Dataset, Sample
 from yolov1.datasets.discovery import load_dataset
@@ -40,7 +41,7 @@ def _digest(sample: Sample) -> object:
 def drop_undecodable(samples: Sequence[Sample], problems: list[FileError]) -> list[Sample]:
     """The samples whose images decode to their end. The errors of the others are added to `problems`."""
 
-    def errors(batch: list[Sample]) -> list[FileError | None]:
+    def errors(batch: Sequence[Sample]) -> list[FileError | None]:
         found: list[FileError | None] = []
         for sample in batch:
             try:
@@ -50,7 +51,7 @@ def drop_undecodable(samples: Sequence[Sample], problems: list[FileError]) -> li
                 found.append(error)
         return found
 
-    outcomes = [error for batch in ordered_map(errors, chunks(samples, 32), usable_cores()) for error in batch]
+    outcomes = [error for batch in ordered_map(errors, batched(samples, 32), usable_cores()) for error in batch]
     problems += filter(None, outcomes)
     return [sample for sample, error in zip(samples, outcomes, strict=True) if error is None]
 

@@ -127,12 +127,12 @@ def _corners(annotation: _Annotation) -> Box | None:
         x, y, width, height = annotation.bbox if isinstance(annotation.bbox, tuple) else ()
         x, y = float(x), float(y)
         return x, y, x + float(width), y + float(height)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
 
 
 def _area(written: Any) -> float | None:
     try:
         return area if written and (area := float(written)) > 0 else None
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None

@@ -50,7 +50,7 @@ def read_cvat(path: Path) -> Annotations:
     return Annotations(records, list(filter(None, classes)))
 
 
-def _frames(path: Path, root: "_Element", subset: str) -> Iterator[Record]:
+def _frames(path: Path, root: _Element, subset: str) -> Iterator[Record]:
     """In "CVAT for video", a track has a shape for each frame in which it is seen, and frames have only numbers."""
     if root.find("meta/project") is not None:
         raise FileError(path, 'is a project in "CVAT for video" format; export it as "CVAT for images 1.1"')
@@ -62,7 +62,7 @@ def _frames(path: Path, root: "_Element", subset: str) -> Iterator[Record]:
         yield Record(f"frame_{frame}", partial(_labels, shapes, size), subset)
 
 
-def _labels(elements: Iterable["_Element"], size: Size | None) -> Labels:
+def _labels(elements: Iterable[_Element], size: Size | None) -> Labels:
     labels, shapes = Labels(size=size), []
     for shape in elements:
         kind, line, track = str(shape.tag), shape.sourceline, shape.getparent()
@@ -85,7 +85,7 @@ def _labels(elements: Iterable["_Element"], size: Size | None) -> Labels:
     return labels
 
 
-def _box(kind: str, shape: "_Element") -> Box:
+def _box(kind: str, shape: _Element) -> Box:
     def numbers(*keys: str) -> list[float]:
         return [float(shape.get(key, "")) for key in keys]
 

@@ -44,7 +44,7 @@ class Dataset:
     left_out: dict[Path, FileError] = field(default_factory=dict)
     """Each image, label file and list that is not used, with the one of the `problems` that says why."""
 
-    def renamed(self, names: Sequence[str], spellings: Mapping[str, str] | None = None) -> "Dataset":
+    def renamed(self, names: Sequence[str], spellings: Mapping[str, str] | None = None) -> Dataset:
         """The same dataset with its classes numbered as in `names`, which must hold them all, or their `spellings`."""
         position = {name: number for number, name in enumerate(names)}
         new = {name: spellings[name] if spellings else name for name in self.names}

@@ -126,7 +126,7 @@ class ImageFinder:
         shared = {}
         for image in images:
             actual = [folded(part) for part in image.parts[:-1]]
-            count = sum(takewhile(bool, map(str.__eq__, reversed(folders), reversed(actual))))
+            count = sum(takewhile(bool, map(str.__eq__, reversed(folders), reversed(actual), strict=False)))
             other = folders[-count - 1] if count < len(folders) else ""
             is_elsewhere = other and other in self._inventory.folder_names and other not in actual
             splits = {split_named(other), self._split(image)} - {None}

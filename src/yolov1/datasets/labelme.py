@@ -50,7 +50,7 @@ def read_labelme(path: Path) -> Labels:
             try:
                 row = Row(name, _box(kind, shape.points), place, is_true(shape.difficult))
                 shapes.append((row, shape.group_id if kind in _OUTLINES else None))
-            except (TypeError, ValueError, OverflowError):
+            except TypeError, ValueError, OverflowError:
                 labels.rejected.append((f"`points` does not describe a {kind}; the shape is left out", place))
     labels.rows = join_parts(shapes)
     return labels

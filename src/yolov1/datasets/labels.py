@@ -101,7 +101,7 @@ def stated_size(width: object, height: object) -> Size | None:
     """Tools that do not know an image's size write 0 or nothing."""
     try:
         size = float(width), float(height)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     return size if 0 < size[0] < math.inf and 0 < size[1] < math.inf else None
 

@@ -113,7 +113,7 @@ def _pair_the_rest(
             return [file for file in near if folded(file.stem) == folded(image.name)] or near
         # A folder of labels with a name of its own, such as `xml`, must not be another split's or folder's.
         files = [file for file in files if file.parent not in occupied and split(file) in (None, split(image))]
-        shared = {file: sum(takewhile(bool, map(str.__eq__, file.parts, image.parts))) for file in files}
+        shared = {file: sum(takewhile(bool, map(str.__eq__, file.parts, image.parts, strict=False))) for file in files}
         files = [file for file in files if not all(split_in(p.parts[shared[file] : -1][:1]) for p in (file, image))]
         return [file for file in files if shared[file] == max(shared.values())]
 

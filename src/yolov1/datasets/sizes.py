@@ -53,7 +53,7 @@ def choose_frames(mismatches: Sequence[Mismatch], others_agree: bool) -> list[Fr
             return "stated" if mismatch.stated < mismatch.actual else "image"
         return None if others_agree else "image"
 
-    return list(map(choose, mismatches, evidence))
+    return list(map(choose, mismatches, evidence, strict=True))
 
 
 def ignores_rotation(header: Header, stated: Size, boxes: Sequence[Box]) -> bool:

@@ -4,16 +4,16 @@ import base64
 import hashlib
 import random
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from itertools import batched
+from typing import NamedTuple
 
 from yolov1.core.errors import FileError, Yolov1Error
-from yolov1.core.parallel import chunks, ordered_map, usable_cores
+from yolov1.core.parallel import ordered_map, usable_cores
 from yolov1.core.spec import ModelSpec
 from yolov1.core.words import counted
 from yolov1.datasets.checks import drop_undecodable
 from yolov1.datasets.dataset import Dataset, Sample
 
-T = TypeVar("T")
 TOO_FEW_TO_SPLIT = 20
 HELD_OUT_SHARE, LEAST_HELD_OUT, MOST_HELD_OUT = 0.15, 3, 500
 DIGEST_BYTES = 6
@@ -28,7 +28,7 @@ class Splits(NamedTuple):
     """Of the training images."""
 
 
-def spread(items: Sequence[T], count: int) -> list[T]:
+def spread[T](items: Sequence[T], count: int) -> list[T]:
     """Up to `count` items, evenly spaced."""
     count = min(count, len(items))
     return [items[number * len(items) // count] for number in range(count)]
@@ -44,7 +44,7 @@ def content_digests(samples: Iterable[Sample]) -> dict[Sample, bytes]:
         except OSError as error:
             raise FileError(sample.path, error) from None
 
-    batches = ordered_map(lambda batch: list(map(digest, batch)), chunks(samples, 64), usable_cores())
+    batches = ordered_map(lambda batch: list(map(digest, batch)), batched(samples, 64), usable_cores())
     return dict(pair for batch in batches for pair in batch)
 
 
@@ -66,7 +66,7 @@ def unseen(samples: Sequence[Sample], spec: ModelSpec) -> list[Sample]:
     return [sample for sample, digest in content_digests(samples).items() if digest not in seen]
 
 
-def hold_out_by_seed(items: Sequence[T], seed: int, most: int = MOST_HELD_OUT) -> tuple[list[T], list[T]]:
+def hold_out_by_seed[T](items: Sequence[T], seed: int, most: int = MOST_HELD_OUT) -> tuple[list[T], list[T]]:
     """A seeded 85% and 15%, each in its order."""
     held = set(random.Random(seed).sample(range(len(items)), min(most, round(HELD_OUT_SHARE * len(items)))))
     return [item for i, item in enumerate(items) if i not in held], [item for i, item in enumerate(items) if i in held]

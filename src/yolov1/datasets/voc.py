@@ -24,7 +24,7 @@ def read_voc(path: Path) -> Labels:
         try:
             corners = {corner.tag: corner.text or "" for corner in fields["bndbox"]}
             box = float(corners["xmin"]), float(corners["ymin"]), float(corners["xmax"]), float(corners["ymax"])
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             labels.rejected.append(("the object needs numbers for xmin, ymin, xmax and ymax, and is left out", line))
             continue
         if name := "name" in fields and clean_name(fields["name"].text or ""):

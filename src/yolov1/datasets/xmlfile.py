@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 
 @cache
-def _parser() -> "XMLParser":
+def _parser() -> XMLParser:
     from lxml import etree
 
     # libxml2 refuses entity bombs by itself. External entities are never loaded.
     return etree.XMLParser(resolve_entities="internal", remove_comments=True, remove_pis=True, collect_ids=False)
 
 
-def parse_xml(path: Path, limit: int) -> "_Element":
+def parse_xml(path: Path, limit: int) -> _Element:
     from lxml import etree  # imported here, so that commands which read no XML start sooner
 
     try:

@@ -96,7 +96,7 @@ def _with_first_id(classes: ClassList, labels: Iterable[Path], ledger: Ledger) -
     for label in labels if count and classes.complete else ():
         try:
             used |= {float(line.split()[0]) for _, line in read_lines(label) if line[0].isdigit()}
-        except (FileError, ValueError):  # reported when the file is read for its boxes
+        except FileError, ValueError:  # reported when the file is read for its boxes
             continue
         if used and (min(used) < 1 or max(used) > count):
             return classes

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -21,7 +21,6 @@ from yolov1.datasets.dataset import Dataset
 
 Entries = Iterator[tuple[int | str, list["_Found"]]]
 """Detections, each lot with its sample's position or else its image's name."""
-T = TypeVar("T")
 Box = tuple[float, float, float, float]
 
 
@@ -91,7 +90,10 @@ def _names_by_sample(file: Path, names: Sequence[str], dataset: Dataset, split: 
     for name in names:
         given = PurePosixPath(name.replace("\\", "/"))
         namesakes = by_stem.get(_stem(given.name)) or by_stem.get(_stem(given.stem), [])
-        shared = {path: sum(takewhile(bool, map(str.__eq__, parts, given.parts[::-1]))) for path, parts in namesakes}
+        shared = {
+            path: sum(takewhile(bool, map(str.__eq__, parts, given.parts[::-1], strict=False)))
+            for path, parts in namesakes
+        }
         longest = max(shared.values(), default=0)
         fitting = [positions[path] for path, length in shared.items() if length == longest and path in positions]
         if len(fitting) > 1:
@@ -110,7 +112,7 @@ def _stem(stem: str) -> str:
     return stem.lstrip("0") if stem.isdecimal() else stem  # COCO results hold 000123.jpg as 123
 
 
-def _decoded(text: str, kind: type[T]) -> T:
+def _decoded[T](text: str, kind: type[T]) -> T:
     # A file name that is not UTF-8 is written with lone surrogates, which only Python's own parser reads.
     if "\\udc" in text:
         return msgspec.convert(json.loads(text), kind, strict=False)

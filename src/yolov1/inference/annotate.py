@@ -41,7 +41,7 @@ class Annotation:
 
     def __init__(
         self,
-        detector: "Detector",
+        detector: Detector,
         clip: Clip,
         writer: ResultWriter,
         *,
@@ -49,7 +49,7 @@ class Annotation:
         lines: Sequence[str],
         record: bool,
         save_rows: bool,
-        view: "LiveView | None",
+        view: LiveView | None,
     ) -> None:
         self.tracker: Tracker | None
         self._detector, self.tracker = with_tracker(detector) if track else (detector, None)
@@ -61,7 +61,7 @@ class Annotation:
         self._key = object()
         self._trails, self._frames, self._counts_saved = Trails(), 0, 0.0
 
-    def run(self) -> Generator[Result | FileError, None, None]:
+    def run(self) -> Generator[Result | FileError]:
         with ExitStack() as stack:
             stack.callback(self._save_counts)
             record, began = self._recorder(stack) if self._clip.video is not None else None, time.monotonic()
@@ -80,7 +80,7 @@ class Annotation:
                 yield item.found
                 yield from filter(None, (item.fault, fault))
 
-    def _items(self) -> Generator[_Item | FileError, None, None]:
+    def _items(self) -> Generator[_Item | FileError]:
         if self.tracker is None and self._clip.video is None:  # nothing has to be done in order
             yield from self._detector.map(lambda found: self._finish(_Item(found, 0)), self._clip.frames)
             return
@@ -143,7 +143,7 @@ class Annotation:
 
         return record
 
-    def _show(self, view: "LiveView", item: _Item, began: float) -> None:
+    def _show(self, view: LiveView, item: _Item, began: float) -> None:
         """A file is slowed to its own pace."""
         found = item.found
         due = found.time if found.time is not None else item.number / 30

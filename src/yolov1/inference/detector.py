@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar, overload
+from itertools import batched
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from yolov1.core.detections import Classes, class_mask
 from yolov1.core.errors import FileError, require
 from yolov1.core.files import AnyPath
 from yolov1.core.nms import Scored, select
-from yolov1.core.parallel import chunks, ordered_map, usable_cores
+from yolov1.core.parallel import ordered_map, usable_cores
 from yolov1.core.selection import FIELD_OF_OPTION, Selection, by_field, for_detection, for_map
 from yolov1.core.spec import EngineName, ModelSpec
 from yolov1.inference import pipeline
@@ -26,7 +27,6 @@ from yolov1.media.download import download_image
 from yolov1.media.images import DecodedImage, Source, is_batch, is_single, name_of, read_image, snapshot, stretch
 from yolov1.media.sources import expand, is_video, redacted
 
-T = TypeVar("T")
 FEW_IMAGES = 8  # up to this many are done sooner one at a time than by setting up an engine for each core
 MANY_IMAGES = 500  # from this many, a GPU is worth the seconds that importing torch takes
 _FIXED = ("model", "size", "imgsz", "engine", "device")
@@ -199,7 +199,7 @@ class Detector:
             else:
                 on_error(outcome)
 
-    def map(
+    def map[T](
         self, then: Callable[[Result], T], images: Iterable[Source | FileError], at_once: bool = False
     ) -> Iterator[T | FileError]:
         """Detect in each image and apply `then`, on worker threads. An error takes its image's place.
@@ -226,7 +226,7 @@ class Detector:
         else:  # a GPU runs one batch at a time, so only a few images are held before it and after it
             workers = min(self.threads, 8)
             inputs = ordered_map(partial(_attempt, self._prepare), sources, workers)
-            results = (result for batch in chunks(inputs, self.engine.batch) for result in self._detect_batch(batch))
+            results = (result for batch in batched(inputs, self.engine.batch) for result in self._detect_batch(batch))
             yield from ordered_map(finish, results, workers)
 
     def _prepare(self, source: Source) -> _Input:
@@ -241,7 +241,7 @@ class Detector:
         image = _input(source, decoded, np.asarray(decoded.image))
         return self._result(image, self._find_in_tiles(image, shared))
 
-    def _detect_batch(self, batch: list[_Input | FileError]) -> list[Result | FileError]:
+    def _detect_batch(self, batch: Sequence[_Input | FileError]) -> list[Result | FileError]:
         pixels = [image.pixels for image in batch if isinstance(image, _Input)]
         found = iter(self._find(pixels, shared=True) if pixels else [])
         return [self._result(image, next(found)) if isinstance(image, _Input) else image for image in batch]
@@ -255,12 +255,12 @@ class Detector:
         ]
 
     def _find_in_tiles(self, image: _Input, shared: bool) -> Scored:
-        def find(batch: list[Window]) -> list[Scored]:
+        def find(batch: Sequence[Window]) -> list[Scored]:
             tiles = [stretch(image.pixels[y1:y2, x1:x2], self.spec.size) for x1, y1, x2, y2 in batch]
             return self._find(tiles, shared=True)
 
         windows = tile_windows(*image.size, self._tile)
-        batches = chunks(windows, self.engine.batch)
+        batches = batched(windows, self.engine.batch)
         found = map(find, batches) if shared else ordered_map(find, batches, self.threads)
         return merge_tiles([scored for batch in found for scored in batch], windows, image.size, self._selection)
 
@@ -274,7 +274,7 @@ def _input(source: Source, image: DecodedImage, pixels: np.ndarray) -> _Input:
     return _Input(source, pixels, (image.width, image.height), (image.frame, image.time))
 
 
-def _attempt(step: Callable[[Source], T], source: Source | FileError) -> T | FileError:
+def _attempt[T](step: Callable[[Source], T], source: Source | FileError) -> T | FileError:
     """A step's result, or the error of this step or of an earlier one."""
     try:
         return source if isinstance(source, FileError) else step(source)

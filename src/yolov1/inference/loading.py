@@ -52,7 +52,7 @@ def load_engine(
     device: str = "auto",
     threads: int | None = None,
     size: int | None = None,
-) -> "PortableEngine":
+) -> PortableEngine:
     """Open a model, for an input of `size` pixels a side if that is given. docs/detect.md says what `auto` chooses."""
     require(engine in get_args(EngineName), f"engine must be one of {get_args(EngineName)}")
     require(threads is None or threads >= 1, "threads must be at least 1")
@@ -103,7 +103,7 @@ class PortableEngine:
         self._engine, self._lock = None, threading.Lock()
 
 
-_ENGINES: "weakref.WeakSet[PortableEngine]" = weakref.WeakSet()
+_ENGINES: weakref.WeakSet[PortableEngine] = weakref.WeakSet()
 _inherited: set[str] = set()
 """The runtimes that a parent process had imported before it forked this one."""
 
@@ -204,7 +204,7 @@ def _cache(subfolder: str = "") -> Path | None:
     """A writable folder in the user's cache. A server's account may have none."""
     try:
         (folder := cache_folder() / subfolder).mkdir(parents=True, exist_ok=True)
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return None
     return folder if os.access(folder, os.W_OK) else None
 

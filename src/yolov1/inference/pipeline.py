@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from yolov1.core.errors import FileError, Yolov1Error, optional_imports, require
 from yolov1.core.parallel import ordered_map
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     from yolov1.media.streams import Stream
     from yolov1.media.video import Video
 
-S = TypeVar("S")
-T = TypeVar("T")
 Input = Source | FileError
 
 RECONNECT_SECONDS = 60.0
@@ -48,7 +46,7 @@ class Clip:
     total: int | None = None
     """About how many frames there will be."""
     stride: int = 1
-    video: "Video | Stream | None" = None
+    video: Video | Stream | None = None
 
     @property
     def live(self) -> bool:
@@ -70,7 +68,7 @@ class ClipReader:
         require(isinstance(self.stride, int) and self.stride >= 1, "stride must be a whole number, 1 or more")
         require(self.reconnect >= 0, "reconnect must be 0 or more seconds")
 
-    def read(self, sources: Iterable[Input]) -> Generator[Clip, None, None]:
+    def read(self, sources: Iterable[Input]) -> Generator[Clip]:
         """A source that cannot be opened is a clip of only its error. A video closes when the next clip is taken."""
         kind = ("images", "")
 
@@ -128,9 +126,9 @@ class ClipReader:
                 yield Clip(_every(self.stride, video), total, self.stride, video)
 
 
-def process(
-    detector: "Detector", clip: Clip, step: Callable[[Result, int], S], finish: Callable[[S], T] | None = None
-) -> Generator[Any, None, None]:
+def process[S, T](
+    detector: Detector, clip: Clip, step: Callable[[Result, int], S], finish: Callable[[S], T] | None = None
+) -> Generator[Any]:
     """Each frame's outcome, in order: a FileError, or else what `finish` makes of what `step` makes of its detections.
 
     `step` is called in frame order on this thread, with the frame's number from 0. `finish` is called on several
@@ -153,14 +151,14 @@ def process(
         yield from ordered_map(finished, stepped(), min(detector.threads, _MAX_FINISHING_THREADS))
 
 
-def with_tracker(detector: "Detector") -> tuple["Detector", Tracker]:
+def with_tracker(detector: Detector) -> tuple[Detector, Tracker]:
     """A new tracker at the detector's threshold, and a detector that also reports the weaker boxes which it uses."""
     tracker = Tracker(detector.selection.threshold)
     return detector.with_options(threshold=tracker.low_threshold), tracker
 
 
 def results(
-    detector: "Detector",
+    detector: Detector,
     sources: Iterable[Input],
     *,
     track: bool = False,
@@ -190,14 +188,14 @@ def results(
             _release(recent, RECENT_FRAMES if clip.live else 0)
 
 
-def _release(recent: "deque[weakref.ref[Frame]]", keep: int) -> None:
+def _release(recent: deque[weakref.ref[Frame]], keep: int) -> None:
     """Free the pixels of older frames, in case the caller is collecting the results."""
     while len(recent) > keep:
         if (frame := recent.popleft()()) is not None:
             frame.release()
 
 
-def _every(stride: int, frames: Iterable["Frame | FileError"]) -> Iterator["Frame | FileError"]:
+def _every(stride: int, frames: Iterable[Frame | FileError]) -> Iterator[Frame | FileError]:
     """Frames that are `stride` apart, or further if a live source has skipped some."""
     due = 0
     for frame in frames:

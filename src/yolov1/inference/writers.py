@@ -59,7 +59,7 @@ def _file_name(address: str) -> str:
 class CocoIds:
     """The ids for COCO results: those of the datasets that have the image, or else its stem and the class number."""
 
-    def __init__(self, classes: Sequence[str], datasets: Iterable["Dataset"] = ()) -> None:
+    def __init__(self, classes: Sequence[str], datasets: Iterable[Dataset] = ()) -> None:
         self._own: dict[str, int | str] = {name: number for number, name in enumerate(classes)}
         self._known: dict[Path, tuple[int | str, dict[str, int | str]]] = {}
         for dataset in datasets:

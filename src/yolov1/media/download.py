@@ -36,7 +36,7 @@ def download_image(source: object) -> DecodedImage | None:
             data = b"" if (response.length or 0) > MAX_BYTES else response.read(MAX_BYTES + 1)
             if len(data) + (response.length or 0) > MAX_BYTES:
                 raise FileError(name, f"is larger than the limit of {MAX_BYTES >> 20} MB for an image")
-    except (ValueError, InvalidURL):  # their text could quote the password
+    except ValueError, InvalidURL:  # their text could quote the password
         raise FileError(name, "is not a valid address") from None
     except (OSError, HTTPException) as error:
         raise FileError(name, f"cannot be downloaded: {error}") from None

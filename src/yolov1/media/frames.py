@@ -53,7 +53,7 @@ class Frame(DecodedImage):
 
     frame: int
     time: float
-    reread: Callable[[int], "Frame"] | None = None
+    reread: Callable[[int], Frame] | None = None
     """Decodes a frame of the same file again, given its number."""
 
     def __init__(

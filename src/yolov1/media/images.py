@@ -237,7 +237,7 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 @lru_cache(16)
-def _to_srgb(profile: bytes, mode: str) -> "ImageCmsTransform | None":
+def _to_srgb(profile: bytes, mode: str) -> ImageCmsTransform | None:
     from PIL import ImageCms
 
     try:
@@ -246,5 +246,5 @@ def _to_srgb(profile: bytes, mode: str) -> "ImageCmsTransform | None":
             return None
         flags = ImageCms.Flags.NOCACHE  # which makes a transform safe to share between threads
         return ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), mode, "RGB", flags=flags)
-    except (OSError, ImageCms.PyCMSError):  # viewers ignore a damaged profile too
+    except OSError, ImageCms.PyCMSError:  # viewers ignore a damaged profile too
         return None

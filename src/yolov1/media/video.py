@@ -19,8 +19,6 @@ from yolov1.media.frames import Frame, orientation_of
 from yolov1.media.sources import is_address, redacted
 
 TIMEOUT_SECONDS = 10.0
-# PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8 unless told not to. PyAV 19 dropped the option.
-_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 # FFmpeg can also show these as video: still images, and text as a terminal would draw it.
 _IMAGE_FORMATS = {"image2", "gif", "apng", "ico"}
 _IMAGE_BRANDS = {"avif", "heic", "heix", "mif1"}
@@ -198,7 +196,7 @@ class _Rereader:
         self._last: Frame | None = None
 
     @staticmethod
-    def of(source: str) -> "_Rereader | None":
+    def of(source: str) -> _Rereader | None:
         path = Path(source).absolute()
         return _Rereader(path, _version(path)) if path.is_file() else None  # a pipe can be read only once
 
@@ -248,14 +246,14 @@ def _best(container: Any, kind: str) -> Any:
 def _open(source: str) -> Any:
     if not is_address(source):
         # A local file must not lead to the network, as a playlist under a video's name could.
-        return av.open(os.path.abspath(source), options={"protocol_whitelist": "file"}, **_LENIENT_TAGS)  # noqa: PTH100
+        return av.open(os.path.abspath(source), options={"protocol_whitelist": "file"})  # noqa: PTH100
     if "://" in source:
         # PyAV's own timeout calls into Python from FFmpeg, which can crash a thread that is waiting when Python exits.
         # RTSP has its own name for the option, and to RTMP that name means "listen for a connection".
         timeout = "timeout" if source.lower().startswith("rtsp") else "rw_timeout"
         options = {timeout: str(round(TIMEOUT_SECONDS * 1e6)), "rtsp_flags": "prefer_tcp"}
         options |= {"analyzeduration": "500000", "fpsprobesize": "0"}  # frames that are held for analysis come late
-        return av.open(source, options=options, **_LENIENT_TAGS)
+        return av.open(source, options=options)
     camera = source[len("camera:") :] if source.lower().startswith("camera:") else source
     if sys.platform == "darwin":
         return av.open(camera, format="avfoundation", options={"framerate": "30"})

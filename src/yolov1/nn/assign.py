@@ -22,7 +22,7 @@ class Targets(NamedTuple):
     """(N, M): true for objects, false for padding."""
 
     @staticmethod
-    def pad(boxes: Sequence[ArrayLike], labels: Sequence[ArrayLike]) -> "Targets":
+    def pad(boxes: Sequence[ArrayLike], labels: Sequence[ArrayLike]) -> Targets:
         """Pad each image's boxes and class numbers to the longest."""
         rows = [torch.as_tensor(row, dtype=torch.float32).reshape(-1, 4) for row in boxes]
         shape = (len(rows), max(1, *map(len, rows)))

@@ -1,14 +1,11 @@
 """What the machine's processors can do."""
 
 import warnings
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from yolov1.core.errors import OptionError
-
-M = TypeVar("M", bound=nn.Module)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -37,7 +34,7 @@ def memory_format(device: torch.device) -> torch.memory_format:
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
-def to_device(module: M, device: torch.device) -> M:
+def to_device[M: nn.Module](module: M, device: torch.device) -> M:
     return module.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
 
 

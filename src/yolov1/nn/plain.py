@@ -20,7 +20,7 @@ class Map(NamedTuple):
     channels: int
     side: int
 
-    def after(self, layer: Layer) -> "Map":
+    def after(self, layer: Layer) -> Map:
         if layer.kind == "dropout":
             return self
         if layer.kind == "dense":

@@ -41,7 +41,7 @@ class LineCounter:
     def __init__(self, line: Sequence[float] | str) -> None:
         try:
             x1, y1, x2, y2 = map(float, line.split(",") if isinstance(line, str) else line)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             example = "such as 0,240,640,240 in pixels or 0,0.5,1,0.5 in fractions"
             raise OptionError(f"a line is four numbers X1,Y1,X2,Y2, {example}; not {shortened(str(line))}") from None
         require(all(abs(value) < 1e6 for value in (x1, y1, x2, y2)), "a line's ends must be under a million pixels")

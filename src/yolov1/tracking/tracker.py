@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -10,8 +9,6 @@ from yolov1.core.boxes import iou
 from yolov1.core.detections import Detections
 from yolov1.core.errors import optional_imports, require
 from yolov1.tracking import kalman
-
-D = TypeVar("D", bound=Detections)
 
 LOW_SCORE_RATIO = 0.4
 """Detections that score at least this share of the threshold may continue a track."""
@@ -55,7 +52,7 @@ class Tracker:
         """The number of distinct objects so far, by class name."""
         return dict((self._ended + self._names(self._tracks["id"] > 0)).most_common())
 
-    def update(self, found: D) -> D:
+    def update[D: Detections](self, found: D) -> D:
         """Take the next frame's detections, and return those that belong to a track, with `track_id` set.
 
         Each is returned with its track's class, which is the class with the highest total score so far.

@@ -1,16 +1,14 @@
 """Recording a function as a CUDA graph, which launches all of its kernels at once."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
-T = TypeVar("T")
 WARM_UP_CALLS = 3
 
 
-class CudaGraph(Generic[T]):
+class CudaGraph[T]:
     """A function of CUDA tensors of fixed shapes. Call it from one thread only.
 
     Every call does the function's work exactly once. The first few run it directly, which lets it allocate its

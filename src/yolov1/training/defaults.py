@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -22,7 +22,6 @@ from yolov1.nn.modern import input_step
 from yolov1.training.distributed import ProcessGroup
 from yolov1.training.memory import largest_chunk
 
-R = TypeVar("R", bound=BaseRecipe)
 SMALL_OBJECT_PIXELS = 32  # two cells of the grid
 LEAST_RAISE = 1.1  # of the input size
 LARGEST_DEFAULT_SIZE = {False: 768, True: 1024}  # on a CPU, and on a GPU
@@ -128,13 +127,13 @@ def pretraining_defaults(
     return filled(recipe, rate=PAPER_RATE * scale if recipe.optimiser == "sgd" else 5e-4 * math.sqrt(scale))
 
 
-def _as_published(recipe: R, spec: ModelSpec) -> R:
+def _as_published[R: BaseRecipe](recipe: R, spec: ModelSpec) -> R:
     """The paper's choices, for a dataset of any size. The schedule and the validator read the switch too."""
     require(spec.plain, f"as_published is for the paper's networks (paper, fast and vgg16), not {spec.architecture}")
     return filled(recipe, optimiser="sgd", augment="paper", clip=0.0, precision="float32")
 
 
-def _shared_defaults(
+def _shared_defaults[R: BaseRecipe](
     recipe: R, spec: ModelSpec, model: nn.Module, images: int, group: ProcessGroup, batch: int, samples: int
 ) -> R:
     """What detection and pretraining decide alike, given the batch and the number of samples that they suggest."""
@@ -153,6 +152,6 @@ def _shared_defaults(
     )
 
 
-def filled(recipe: R, **choices: Any) -> R:
+def filled[R: BaseRecipe](recipe: R, **choices: Any) -> R:
     """The recipe with each choice made that it had left open."""
     return replace(recipe, **{name: choice for name, choice in choices.items() if getattr(recipe, name) is None})

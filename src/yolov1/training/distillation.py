@@ -4,6 +4,7 @@ import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from itertools import batched
 
 import numpy as np
 import torch
@@ -11,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, linear, normalize
 
 from yolov1.core.files import replacing
-from yolov1.core.parallel import chunks
 from yolov1.core.recipe import Recipe
 from yolov1.core.spec import ModelSpec
 from yolov1.nn.backbones import expected_input, size_step, timm_backbone
@@ -70,7 +70,7 @@ class Teacher(ABC):
             say(f"Running the teacher on {len(images.usable):,} images, to store its features.")
             with replacing(file) as temporary, torch.autocast(self.device.type, enabled=has_bfloat16(self.device)):
                 stored = None
-                for indices in map(np.array, chunks(images.usable, 8)):
+                for indices in map(np.array, batched(images.usable, 8)):
                     maps = self.features(images[indices].to(self.device).permute(0, 3, 1, 2).float())
                     maps = maps.permute(0, 2, 3, 1)
                     if stored is None:

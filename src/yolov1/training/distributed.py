@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -13,8 +13,6 @@ from torch import Tensor, distributed
 from yolov1.core.errors import Yolov1Error, require
 from yolov1.core.parallel import usable_cores
 from yolov1.nn.devices import choose_device
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class ProcessGroup:
         if self.world_size > 1:
             distributed.barrier()
 
-    def on_main(self, work: Callable[[], T]) -> T:
+    def on_main[T](self, work: Callable[[], T]) -> T:
         """Do something in the main process only, and give every process its result or its error."""
         if self.world_size == 1:
             return work()

@@ -5,6 +5,7 @@ import json
 import math
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from yolov1.core.errors import FileError
 from yolov1.core.files import replacing, write_text
-from yolov1.core.parallel import chunks, ordered_map, usable_cores
+from yolov1.core.parallel import ordered_map, usable_cores
 from yolov1.media.images import read_image
 from yolov1.training.device_images import DeviceImages
 from yolov1.training.distributed import ProcessGroup
@@ -74,7 +75,7 @@ class ImageCache:
     def _read_many(self, indices: Iterable[int], side: int) -> Iterator[np.ndarray]:
         """Images in order, a few at a time. One that cannot be read is black, and is noted as a fault."""
 
-        def read(few: list[int]) -> np.ndarray:
+        def read(few: Sequence[int]) -> np.ndarray:
             images = np.zeros((len(few), side, side, 3), np.uint8)
             for image, index in zip(images, few, strict=True):
                 try:
@@ -83,7 +84,7 @@ class ImageCache:
                     self._faults.append((index, error.cause))
             return images
 
-        return ordered_map(read, chunks(indices, 8), usable_cores())
+        return ordered_map(read, batched(indices, 8), usable_cores())
 
     def _write(self, say: Callable[[str], object]) -> None:
         folder, total, needed = self.file.parent, len(self._paths), math.prod(self.shape)

@@ -34,7 +34,7 @@ class Monitor:
     """Advances a run's state after each step. As a context manager it saves a checkpoint on entry and on exit."""
 
     def __init__(
-        self, run: Run, validator: "Validator", checkpoint: Mapping[str, Stateful], steps: int, epoch_images: int
+        self, run: Run, validator: Validator, checkpoint: Mapping[str, Stateful], steps: int, epoch_images: int
     ) -> None:
         self._run, self._validator, self._checkpoint = run, validator, checkpoint
         self._state, self._steps, self._epochs_a_step = run.state, steps, run.recipe.batch / epoch_images

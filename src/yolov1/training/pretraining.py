@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch.nn.functional import cross_entropy
 
 from yolov1.core.errors import FileError, require
 from yolov1.core.files import AnyPath, walk
-from yolov1.core.parallel import chunks, ordered_map, usable_cores
+from yolov1.core.parallel import ordered_map, usable_cores
 from yolov1.core.presets import PRESETS
 from yolov1.core.recipe import BaseRecipe, without_aliases
 from yolov1.core.spec import ModelSpec, overridden
@@ -149,7 +150,7 @@ class TrunkValidator:
     @torch.no_grad()
     def _score_and_save(self, model: nn.Module, pairs: list[tuple[Path, int]]) -> dict[str, float]:
         rows, device = [], self._run.group.device
-        for batch in chunks(filter(None, ordered_map(self._read, pairs, usable_cores())), 32):
+        for batch in batched(filter(None, ordered_map(self._read, pairs, usable_cores())), 32):
             images, classes = (torch.tensor(np.array(part), device=device) for part in zip(*batch, strict=True))
             pixels = images.permute(0, 3, 1, 2).float()
             if self._teacher:

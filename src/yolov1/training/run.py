@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import msgspec
 import torch
@@ -21,7 +20,6 @@ from yolov1.training.checkpoint import State, Stateful, read_checkpoint, restore
 from yolov1.training.distributed import ProcessGroup, process_group
 from yolov1.training.progress import Reporter
 
-R = TypeVar("R", bound=BaseRecipe)
 _MAY_CHANGE = ("device", "rate", "clip", "chunk", "compile", "cuda_graphs", "precision", "loss", "teacher")
 
 
@@ -37,7 +35,7 @@ class Trained:
         return str(self.folder)
 
 
-class Run(Generic[R]):
+class Run[R: BaseRecipe]:
     """What one call of `train` or `pretrain` works with. `open_run` makes it, and `begin` gives it its folder."""
 
     folder: Path
@@ -160,7 +158,7 @@ class Run(Generic[R]):
 
 
 @contextmanager
-def open_run(
+def open_run[R: BaseRecipe](
     verb: str, data: Sequence[AnyPath], recipe: R, out: AnyPath | None, resume: bool, quiet: bool, started: float | None
 ) -> Iterator[Run[R]]:
     run = Run(verb, data, out, recipe, started or time.monotonic())
