@@ -1,11 +1,12 @@
-"""Write a trained int8 network into the package, as NAME.safetensors and NAME.onnx.
+"""Write a trained model into the package, with its matrices in float16.
 
-usage: python recipes/ship.py MODEL NAME THRESHOLD CALIBRATION_IMAGES
+usage: python recipes/ship.py MODEL NAME THRESHOLD [--int8 CALIBRATION_IMAGES] [--seen-by OTHER_MODEL]
 """
 
-import sys
 from dataclasses import replace
 from pathlib import Path
+
+import cyclopts
 
 from yolov1.core.files import walk
 from yolov1.core.locate import PACKAGE
@@ -17,16 +18,30 @@ from yolov1.media.images import read_image
 from yolov1.nn.modelfile import load_model, read_weights, save_weights
 
 
-def main(source: str, name: str, threshold: str, folder: str) -> None:
+def main(source: str, name: str, threshold: float, /, *, int8: Path | None = None, seen_by: str | None = None) -> None:
+    """Write NAME.onnx.
+
+    Parameters
+    ----------
+    int8
+        Quantise the graph, calibrating it on this folder's images, and keep the float tensors as NAME.safetensors.
+    seen_by
+        Record this model's training images as the ones that were seen. The hashes of resized copies serve nobody.
+    """
     spec, tensors, _ = read_weights(source)
-    spec, file = replace(spec, selection=replace(DEFAULT, threshold=float(threshold))), PACKAGE / "weights" / name
+    if seen_by:
+        spec = replace(spec, training=replace(spec.training, images=read_weights(seen_by)[0].training.images))
+    spec, file = replace(spec, selection=replace(DEFAULT, threshold=threshold)), PACKAGE / "weights" / name
     halves = {key: tensor.half() if tensor.ndim > 1 else tensor for key, tensor in tensors.items()}
-    save_weights(file.with_suffix(".safetensors"), spec, halves)
-    paths = spread(list(walk(Path(folder))), CALIBRATION_IMAGES)
-    images = [read_image(path, spec.size).stretched(spec.size) for path in paths]
-    graph = to_onnx(load_model(file.with_suffix(".safetensors")))
-    save_onnx(quantise(graph, spec, images), file.with_suffix(".onnx"))
+    save_weights(float_file := file.with_suffix(".safetensors"), spec, halves)
+    graph = to_onnx(load_model(float_file))
+    if int8:
+        paths = spread(list(walk(int8)), CALIBRATION_IMAGES)
+        graph = quantise(graph, spec, [read_image(path, spec.size).stretched(spec.size) for path in paths])
+    else:
+        float_file.unlink()  # a float graph holds the tensors itself
+    save_onnx(graph, file.with_suffix(".onnx"))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    cyclopts.run(main)

@@ -14,7 +14,6 @@ class Checkpoint:
     """If not, the file is in the repository's `weights` folder."""
     bfloat16: bool = True
     """Whether its accuracy was measured to hold in bfloat16."""
-    licence: str = "Apache-2.0"
 
 
 CHECKPOINTS = {

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import torch
 from onnx import helper, numpy_helper
-from onnxscript import optimizer
+from onnxscript import ir, optimizer
 from onnxscript.rewriter.pattern import RewriteRule
 
 from yolov1.core.detections import Outputs
@@ -43,7 +43,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         )
     assert program is not None
     for _ in range(2):
-        optimizer.fold_constants(program.model, onnx_shape_inference=True)
+        optimizer.fold_constants(program.model, onnx_shape_inference=True, should_fold=_should_fold)
         optimizer.remove_unused_nodes(program.model)
     # ONNX Runtime keeps its blocked memory layout through a pooling, but not through a mean.
     as_pooling = RewriteRule(lambda op, x: op.ReduceMean(x, [2, 3], keepdims=1), lambda op, x: op.GlobalAveragePool(x))
@@ -57,6 +57,11 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     _store_halves(proto.graph)
     set_spec(proto, model.spec)
     return proto
+
+
+def _should_fold(node: ir.Node) -> bool | None:
+    """Scaled weights are left for the runtime to compute, so that the graph holds every tensor of the model."""
+    return False if node.op_type == "Div" and (node.inputs[0] or ir.Value()).is_initializer() else None
 
 
 def set_spec(proto: onnx.ModelProto, spec: ModelSpec) -> None:
