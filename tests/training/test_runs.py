@@ -245,6 +245,21 @@ def test_minutes_run_the_whole_schedule_on_the_clock(shapes, monkeypatch):
     assert last["progress"] == 1 and 30 < last["seconds"] <= 60 and last["rate"] < 3e-4
 
 
+def test_compiling_takes_its_time_from_the_budget_and_not_from_the_warm_up(shapes, monkeypatch):
+    now = [1]
+
+    def slow_at_first(prediction, targets):
+        if prediction.grid.shape[0] == 8:
+            now[0] += 120 if now[0] == 1 else 5
+        return modern_loss(prediction, targets)
+
+    monkeypatch.setattr(monitor, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    run = train(shapes, size=64, batch=8, minutes=5, compile=True, loss=slow_at_first, quiet=True, started=1)
+    first = next(csv.DictReader((run.folder / "metrics.csv").read_text().splitlines()))
+    assert float(first["progress"]) < 0.05 and 270 < now[0] <= 300
+
+
 def test_accumulating_a_batch_changes_nothing(shapes):
     options = {"preset": "fast", "size": 64, "epochs": 1, "batch": 8, "precision": "float32", "quiet": True}
     with pytest.MonkeyPatch.context() as patch:

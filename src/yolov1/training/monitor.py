@@ -128,7 +128,7 @@ class Monitor:
 
     @property
     def _seconds_left(self) -> float:
-        return self._state.seconds * (1 - self._state.progress) / self._state.progress
+        return self._state.seconds * (1 - self._state.progress) / (self._state.progress or 1)
 
     def _check(self, loss: float) -> None:
         state = self._state
