@@ -16,8 +16,11 @@ from yolov1.core.recipe import Recipe
 from yolov1.nn import devices
 from yolov1.nn.losses import modern_loss
 from yolov1.nn.model import Model
+from yolov1.training import loop
 from yolov1.training.defaults import detection_defaults
 from yolov1.training.distributed import ProcessGroup
+from yolov1.training.image_cache import ImageCache
+from yolov1.training.memory import room_for_images
 
 
 def on(device, *values):
@@ -110,3 +113,19 @@ def test_an_older_card_gets_eager_float16_and_a_chunk_that_leaves_room_for_the_w
     recipe = detection_defaults(Recipe(minutes=600), model, 20_000, ProcessGroup(torch.device("cuda")), False)
     assert (recipe.precision, recipe.compile, recipe.cuda_graphs) == ("float16", False, False)
     assert recipe.chunk * 250e6 + 5 * 4 * 271e6 < 8e9 and recipe.batch == 64
+
+
+@pytest.mark.parametrize(("chunk", "cards", "fit"), [(16, 1, True), (96, 1, False), (16, 2, False)])
+def test_images_get_only_the_memory_that_one_cards_steps_leave(monkeypatch, chunk, cards, fit):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (24e9, 24e9))
+    group = ProcessGroup(torch.device("cuda"), world_size=cards)
+    room = room_for_images(Recipe(chunk=chunk, size=448, precision="bfloat16"), Model(PRESETS["nano"]), group)
+    assert (room > 10_000 * 448 * 448 * 3) == fit and room < 24e9 - chunk * 150e6
+
+
+def test_holding_the_images_on_the_device_changes_no_loss(shapes, monkeypatch):
+    options = {"device": "cpu", "size": 64, "epochs": 3, "quiet": True}
+    from_file = train(shapes, **options)
+    monkeypatch.setattr(loop, "room_for_images", lambda *_: 1e9)
+    monkeypatch.setattr(ImageCache, "_write", lambda *_: pytest.fail("a cache file was written"))
+    assert train(shapes, **options).metrics["loss"] == from_file.metrics["loss"]
