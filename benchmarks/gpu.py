@@ -5,7 +5,6 @@ python benchmarks/gpu.py [--device cuda]
 
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,8 +36,8 @@ MODES = {
 COCO_CLASSES, COCO_MOST_OBJECTS = 80, 90
 
 
-def training_steps(preset: str, count: int, device: str, size: int = 448, **options: Any) -> Callable[[int], float]:
-    """A function that takes some steps on a batch of `count` images, and returns the images a second."""
+def training_rate(preset: str, count: int, device: str, **options: Any) -> float:
+    """Images a second, in steps on a batch of `count` images."""
     spec, group = PRESETS[preset], ProcessGroup(torch.device(device))
     spec = replace(spec, batch_norm=True) if spec.plain else replace(spec, names=tuple(map(str, range(COCO_CLASSES))))
     model = new_model(spec)
@@ -58,13 +57,13 @@ def training_steps(preset: str, count: int, device: str, size: int = 448, **opti
     def run(steps: int) -> float:
         began = time.perf_counter()
         for _ in range(steps):
-            terms = step(batch, objective.augmentation.draw(count, torch.default_generator), size, 1e-4)
+            terms = step(batch, objective.augmentation.draw(count, torch.default_generator), spec.size, 1e-4)
             ema.update(0.1)
         assert sum(terms.values()).isfinite()  # this also waits for the device
         return steps * count / (time.perf_counter() - began)
 
-    run(5)
-    return run
+    run(5)  # warms up, compiles and records
+    return run(10)
 
 
 def time_detection(model: str, device: str, images: int) -> None:
@@ -90,7 +89,7 @@ def main(*models: str, device: str = "cuda", images: int = 512) -> None:
         time_detection(model, device, images)
     for preset, count in BATCHES.items():
         for mode, options in list(MODES.items())[: None if device.startswith("cuda") else 1]:
-            rate = training_steps(preset, count, device, **options)(10)
+            rate = training_rate(preset, count, device, **options)
             print(f"train, {preset}, {mode}: {rate:,.0f} images/s", flush=True)
 
 
