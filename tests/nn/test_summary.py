@@ -1,9 +1,11 @@
 """`yolov1 summary`."""
 
 import pytest
+from support import LARGE
 from torch import nn
 
 from yolov1 import load_model
+from yolov1.core.catalogue import CHECKPOINTS
 from yolov1.core.layers import totals
 from yolov1.explainer.layers import model_layers
 from yolov1.nn.summary import summarise_layers
@@ -45,9 +47,9 @@ def test_any_module_is_summarised_and_left_as_it_was():
     assert not any(module._forward_hooks or module._forward_pre_hooks for module in network.modules())
 
 
-@pytest.mark.parametrize("name", ["small", "classic"])
+@pytest.mark.parametrize("name", list(CHECKPOINTS))
 def test_a_shipped_models_table_is_that_of_its_network(name):
-    model = load_model(name)
+    model = load_model(name := LARGE if name == "large" else name)
     layers = summarise_layers(model.network, model.spec.size)
     assert model_layers(name) == layers
     assert totals(layers).parameters == sum(parameter.numel() for parameter in model.parameters())

@@ -9,11 +9,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from yolov1.core.layers import LayerSummary
+from yolov1.nn.blocks import Gate
 from yolov1.nn.plain import Unshared
 
 _KINDS: dict[type[nn.Module], str] = {
     nn.Linear: "dense",
     Unshared: "local",
+    Gate: "excitation",
     nn.MaxPool2d: "max pool",
     nn.AvgPool2d: "average pool",
     nn.AdaptiveAvgPool2d: "average pool",
@@ -46,7 +48,7 @@ def summarise_layers(network: nn.Module, size: int) -> list[LayerSummary]:
 
     def after(name: str, module: nn.Module, _: object, output: object) -> None:
         tally()
-        own = set(module.parameters(recurse=False)) - counted  # A module may run more than once.
+        own = set(module.parameters()) - counted  # This includes those of a child that it uses without calling it.
         counted.update(own)
         shape = _shape(output, module is network) if isinstance(output, Tensor) else rows[-1].output
         _add(rows, module, LayerSummary(name, _kind(module), shape, sum(p.numel() for p in own), pending.pop()))
