@@ -317,3 +317,10 @@ def test_small_objects_train_every_layer_at_full_size_unless_the_time_is_limited
 def test_a_larger_input_does_not_lengthen_a_long_run(size, images, epochs):
     model = Model(replace(PRESETS["small"], size=size, grid=size // 16))
     assert detection_defaults(Recipe(), model, images, CPU, False).epochs == epochs
+
+
+@pytest.mark.parametrize(("early", "share"), [(1, 0.4), (0.5, 0.4 * 4 / (0.4 * 4 + 0.2 * 9 + 0.4 * 16))])
+def test_the_time_left_allows_for_the_larger_inputs_to_come(early, share):
+    model, recipe = Model(replace(PRESETS["nano"], size=256, grid=16)), Recipe(early_size=early, freeze=0)
+    objective = DetectionObjective(model, recipe, modern_loss, None)
+    assert [objective.work_done(progress) for progress in (0, 0.4, 1)] == pytest.approx([0, share, 1])

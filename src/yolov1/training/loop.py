@@ -68,7 +68,7 @@ def fit(run: Run, objective: Objective, data: TrainingSet, validator: Validator)
 
     if not state.step:
         group.on_main(lambda: validator.validate_start(ema.model))
-    with Monitor(run, validator, checkpoint, steps, len(images.usable)) as monitor:
+    with Monitor(run, objective, validator, checkpoint, steps, len(images.usable)) as monitor:
         while not monitor.done:
             seed = np.random.SeedSequence([recipe.seed, state.step, group.rank]).generate_state(1)[0]
             batch, generator = next(batches), torch.manual_seed(int(seed))

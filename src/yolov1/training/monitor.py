@@ -19,6 +19,7 @@ from yolov1.core.files import write_text
 from yolov1.core.words import clock
 from yolov1.reports.training import training_page
 from yolov1.training.checkpoint import Stateful
+from yolov1.training.objective import Objective
 from yolov1.training.run import Run
 
 if TYPE_CHECKING:
@@ -34,9 +35,15 @@ class Monitor:
     """Advances a run's state after each step. As a context manager it saves a checkpoint on entry and on exit."""
 
     def __init__(
-        self, run: Run, validator: Validator, checkpoint: Mapping[str, Stateful], steps: int, epoch_images: int
+        self,
+        run: Run,
+        objective: Objective,
+        validator: Validator,
+        checkpoint: Mapping[str, Stateful],
+        steps: int,
+        epoch_images: int,
     ) -> None:
-        self._run, self._validator, self._checkpoint = run, validator, checkpoint
+        self._run, self._objective, self._validator, self._checkpoint = run, objective, validator, checkpoint
         self._state, self._steps, self._epochs_a_step = run.state, steps, run.recipe.batch / epoch_images
         self._unread: list[Tensor] = []
         self._unlogged: list[list[float]] = []
@@ -128,7 +135,9 @@ class Monitor:
 
     @property
     def _seconds_left(self) -> float:
-        return self._state.seconds * (1 - self._state.progress) / (self._state.progress or 1)
+        state = self._state
+        done = state.progress if state.budget else self._objective.work_done(state.progress)
+        return state.seconds * (1 - done) / (done or 1)
 
     def _check(self, loss: float) -> None:
         state = self._state

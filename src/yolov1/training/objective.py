@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -32,6 +33,12 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def size_at(self, progress: float) -> int:
         """The input's side at a point of the run, from 0 to 1."""
+
+    def work_done(self, progress: float) -> float:
+        """The share of a run's arithmetic that its first steps take. A step's cost follows its input's area."""
+        edges = np.linspace(0, 1, 11)
+        work = np.cumsum([0, *(self.size_at(middle) ** 2 for middle in edges[:-1] + 0.05)])
+        return float(np.interp(progress, edges, work / work[-1]))
 
     def lr_scales(self) -> LrScales:
         return {}
