@@ -20,7 +20,7 @@ def command(
     Parameters
     ----------
     model
-        nano, small, classic, large, a run's folder or a .safetensors file.
+        A shipped model's name, a run's folder or a .safetensors file.
     out
         The folder for the files. Default: runs/export.
     nms
